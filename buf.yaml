@@ -12,6 +12,13 @@ lint:
     - RPC_REQUEST_RESPONSE_UNIQUE
   ignore:
     - .protodeps
+  ignore_only:
+    # Specs keep Google's names for enum values.
+    ENUM_VALUE_PREFIX:
+      - proto/windlass/gke
+      - proto/windlass/multicloud
+    ENUM_ZERO_VALUE_SUFFIX:
+      - proto/windlass/gke
 breaking:
   use:
     - FILE
