@@ -1,0 +1,226 @@
+package record
+
+import (
+	"time"
+
+	"github.com/windlass/windlass/spec"
+)
+
+// Progress is what workers remember of any resource.
+type Progress struct {
+	// Finished is the last generation that was carried out, refused or rolled back.
+	Finished int64 `json:"finished,omitempty"`
+	// Applied is the marshalled declaration that a rollback restores.
+	Applied []byte `json:"applied,omitempty"`
+	// Call is saved before GKE hears of it, and kept until its operation ends.
+	Call *Call `json:"call,omitempty"`
+	// Doubt is set when a create or delete went unanswered, and so may still land.
+	Doubt *Doubt `json:"doubt,omitempty"`
+	// Setbacks are the steps that failed, by key.
+	Setbacks map[string]Setback `json:"setbacks,omitempty"`
+	// Mends counts recent mending of drift, by field.
+	Mends map[string]Mend `json:"mends,omitempty"`
+}
+
+// Call is a write to GKE.
+type Call struct {
+	Key        string    `json:"key"`
+	Generation int64     `json:"generation"`
+	SentAt     time.Time `json:"sentAt"`
+	// Operation is empty until GKE has answered.
+	Operation string `json:"operation,omitempty"`
+	// An update names the GKE pool (if any) and the fields it writes, from the marshalled Spec.
+	Member string   `json:"member,omitempty"`
+	Paths  []string `json:"paths,omitempty"`
+	Spec   []byte   `json:"spec,omitempty"`
+}
+
+// Doubt is the time in which an unanswered call may still take effect.
+type Doubt struct {
+	Key        string    `json:"key"`
+	Generation int64     `json:"generation"`
+	Until      time.Time `json:"until"`
+}
+
+// Setback is a step's last failure.
+type Setback struct {
+	Generation int64  `json:"generation"`
+	Reason     string `json:"reason"`
+	Message    string `json:"message"`
+	// Code is a gRPC status code.
+	Code  int32 `json:"code,omitempty"`
+	Count int   `json:"count,omitempty"`
+	// RetryAt is zero for a refusal, which stands until the next write.
+	RetryAt time.Time `json:"retryAt,omitzero"`
+}
+
+// Mend counts how often one field's drift was mended.
+type Mend struct {
+	Count int       `json:"count"`
+	Last  time.Time `json:"last"`
+}
+
+// ClusterMemory is what workers remember of a cluster.
+type ClusterMemory struct {
+	Progress
+	// CloudID is the ID of the cloud's cluster that is ours, by creation or adoption.
+	CloudID string `json:"cloudId,omitempty"`
+	// Sent is the marshalled spec of a creation that has not ended.
+	Sent     []byte        `json:"sent,omitempty"`
+	Baseline spec.Baseline `json:"baseline,omitempty"`
+	// Placeholder is the empty GKE pool that a cluster with no declared pool was created with.
+	Placeholder string `json:"placeholder,omitempty"`
+	// Upgrading is set from the first step of a control plane upgrade until its pools have followed.
+	Upgrading   bool         `json:"upgrading,omitempty"`
+	Traffic     Traffic      `json:"traffic,omitzero"`
+	Teardown    *Teardown    `json:"teardown,omitempty"`
+	Autoneg     *Autoneg     `json:"autoneg,omitempty"`
+	// Claims is sorted. The store refuses a pass that takes a claim which is not free.
+	Claims []string `json:"claims,omitempty"`
+}
+
+// Traffic is a cluster's place on its backend services.
+type Traffic struct {
+	// Backends are kept so that they can be cleaned up after the cluster is gone.
+	Backends []Backend `json:"backends,omitempty"`
+	// KubeUID is the cluster's UID in the descriptions of its NEGs.
+	KubeUID string `json:"kubeUid,omitempty"`
+	// Shift is set from the start of a drain until traffic is fully back.
+	Shift *Shift `json:"shift,omitempty"`
+}
+
+// Backend is one of a cluster's zonal NEGs on one backend service.
+type Backend struct {
+	BackendService string `json:"backendService"`
+	// Group is projects/P/zones/Z/networkEndpointGroups/N.
+	Group string `json:"group"`
+	// Service is namespace/name.
+	Service string `json:"service"`
+	Port    int32  `json:"port"`
+}
+
+// Shift is a cluster's traffic on its way out, or back.
+type Shift struct {
+	// Level counts the steps down from full capacity.
+	Level int `json:"level"`
+	// SettledAt is when the backends were first seen at that level.
+	SettledAt time.Time `json:"settledAt,omitzero"`
+	// Before is each backend as it was when the drain began.
+	Before []BackendBefore `json:"before,omitempty"`
+	// Paused holds the replicas of each autoneg Deployment that was scaled to zero, by namespace/name.
+	Paused map[string]int32 `json:"paused,omitempty"`
+}
+
+// BackendBefore is what a backend is brought back to.
+type BackendBefore struct {
+	Backend
+	Capacity float32 `json:"capacity"`
+	Serving  bool    `json:"serving,omitempty"`
+}
+
+// Teardown is a deletion or replacement that has passed its checks.
+type Teardown struct {
+	Phase TeardownPhase `json:"phase"`
+	// Cluster is the marshalled cloud resource that a replacement is modelled on.
+	Cluster []byte `json:"cluster,omitempty"`
+	// Sizes holds its pools' nodes in each zone, by GKE name.
+	Sizes map[string]int32 `json:"sizes,omitempty"`
+}
+
+// TeardownPhase is how far a Teardown has come.
+type TeardownPhase string
+
+// The phases in order. Only Draining can be rolled back.
+const (
+	Draining   TeardownPhase = "draining"
+	Deleting   TeardownPhase = "deleting"
+	Recreating TeardownPhase = "recreating"
+	Returning  TeardownPhase = "returning"
+)
+
+// Autoneg is an installation of autoneg, with every default filled in.
+type Autoneg struct {
+	Image            string `json:"image"`
+	Namespace        string `json:"namespace"`
+	Name             string `json:"name"`
+	ServiceAccountID string `json:"serviceAccountId"`
+	RoleID           string `json:"roleId"`
+	// Complete is false while it is being installed or removed.
+	Complete bool `json:"complete,omitempty"`
+}
+
+// PoolMemory is what workers remember of a pool.
+type PoolMemory struct {
+	Progress
+	// Members are the GKE pools behind this one, oldest first. There are several during a rotation.
+	Members []*Member `json:"members,omitempty"`
+	// Serial counts the GKE names that have been used.
+	Serial int `json:"serial,omitempty"`
+	// Count is the nodeCount last applied. It floats once an autoscaler has owned the size, and then
+	// means nothing until it is edited.
+	Count       *int32 `json:"count,omitempty"`
+	CountFloats bool   `json:"countFloats,omitempty"`
+	Move        *Move  `json:"move,omitempty"`
+	// Undone describes the last rollback.
+	Undone *Undone `json:"undone,omitempty"`
+}
+
+// Member is one GKE pool.
+type Member struct {
+	Name string `json:"name"`
+	// Born is the generation that it was made for.
+	Born int64 `json:"born,omitempty"`
+	// Sent is the marshalled spec of a creation that has not ended.
+	Sent     []byte        `json:"sent,omitempty"`
+	Baseline spec.Baseline `json:"baseline,omitempty"`
+	// Held is set while Windlass has stopped or pinned the autoscaler. Autoscaling is then the
+	// marshalled setting to put back.
+	Held        bool   `json:"held,omitempty"`
+	Autoscaling []byte `json:"autoscaling,omitempty"`
+	// Deleting is set before the first call to delete it. From then on it never serves again.
+	Deleting bool `json:"deleting,omitempty"`
+}
+
+// Move is a rotation, a rollback, or the drain before a pool shrinks or is deleted.
+type Move struct {
+	Generation int64     `json:"generation"`
+	StartedAt  time.Time `json:"startedAt"`
+	Cause      string    `json:"cause"`
+	// To is the GKE pool that pods go to, once there is one.
+	To string `json:"to,omitempty"`
+	// Back marks a move to an older member.
+	Back bool `json:"back,omitempty"`
+	// Admitted is set once preflight has passed and the move has its turn.
+	Admitted bool `json:"admitted,omitempty"`
+	// Size is the destination's final nodes in each zone, and OriginSize what a rollback needs.
+	Size       int32 `json:"size,omitempty"`
+	OriginSize int32 `json:"originSize,omitempty"`
+	// Batch names the nodes being emptied, when that is not all of them.
+	Batch []string `json:"batch,omitempty"`
+	// CordonedAt is when the drain began.
+	CordonedAt time.Time `json:"cordonedAt,omitzero"`
+	// Nodes and Pods are the totals to move. PodsLeft is the fewest seen, at ProgressAt.
+	Nodes      int32     `json:"nodes,omitempty"`
+	Pods       int32     `json:"pods,omitempty"`
+	PodsLeft   int32     `json:"podsLeft,omitempty"`
+	ProgressAt time.Time `json:"progressAt,omitzero"`
+	// Workloads are those that have had a pod moved, by kind/namespace/name.
+	Workloads map[string]Workload `json:"workloads,omitempty"`
+	SoakFrom  time.Time           `json:"soakFrom,omitzero"`
+	// Stalled says what held the drain at its deadline. It stands until a resume after StalledAt.
+	Stalled   string `json:"stalled,omitempty"`
+	StalledAt int64  `json:"stalledAt,omitempty"`
+}
+
+// Workload is the health that a moved workload must return to.
+type Workload struct {
+	Healthy int32 `json:"healthy"`
+	// ShortSince is when it fell below that.
+	ShortSince time.Time `json:"shortSince,omitzero"`
+}
+
+// Undone is a rollback, which stands until the next write to the pool or its cluster.
+type Undone struct {
+	Generation int64  `json:"generation"`
+	Reason     string `json:"reason"`
+}

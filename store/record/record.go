@@ -1,0 +1,125 @@
+// Package record is what Windlass stores about a cluster and its pools, as plain values.
+//
+// Each part has one writer. The server writes the declaration and Requests. Workers write the
+// status and Memory. Requests and Memory are stored as JSON, so their keys are a storage format.
+//
+// Every accepted write raises the cluster's Generation. A request that is carried out once, such as
+// a rotation, is stored as the generation that made it, and is live until Finished reaches that.
+package record
+
+import (
+	"path"
+	"strings"
+
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+)
+
+// Cluster is a cluster with its pools: the unit of locking and of work.
+type Cluster struct {
+	// Resource is the declaration with its status. Its NodePools is empty.
+	Resource *pb.Cluster
+	// Generation counts writes to the cluster and its pools.
+	Generation int64
+	// Changed is the generation of the last write to the cluster itself.
+	Changed  int64
+	Requests ClusterRequests
+	Memory   ClusterMemory
+	// Pools is sorted by name.
+	Pools []*Pool
+}
+
+// Pool is one declared node pool.
+type Pool struct {
+	// Resource is the declaration with its status.
+	Resource *pb.NodePool
+	// Changed is the generation of the last write to the pool.
+	Changed  int64
+	Requests PoolRequests
+	Memory   PoolMemory
+}
+
+// ID is the last part of the pool's name.
+func (p *Pool) ID() string { return path.Base(p.Resource.GetName()) }
+
+// Project is the project that a resource name, projects/P/..., belongs to.
+func Project(name string) string { return segment(name, 1) }
+
+// Location is the zone or region in a name of the form projects/P/locations/L/....
+func Location(name string) string { return segment(name, 3) }
+
+func segment(name string, index int) string {
+	if parts := strings.SplitN(name, "/", index+2); len(parts) > index {
+		return parts[index]
+	}
+	return ""
+}
+
+// Controls are the requests that clusters and pools share.
+type Controls struct {
+	Paused bool `json:"paused,omitempty"`
+	// The rest are generations.
+	Resume       int64 `json:"resume,omitempty"`
+	Rollback     int64 `json:"rollback,omitempty"`
+	IgnoreWindow int64 `json:"ignoreWindow,omitempty"`
+}
+
+// ClusterRequests is what callers asked of a cluster, beyond its declaration.
+type ClusterRequests struct {
+	Controls
+	// Drained holds the cluster out of traffic.
+	Drained bool `json:"drained,omitempty"`
+	// Removal is the last request to delete or replace the cluster. Nothing else deletes one.
+	Removal *Removal `json:"removal,omitempty"`
+}
+
+// Removal is a request to delete or replace a cluster.
+type Removal struct {
+	Generation      int64 `json:"generation"`
+	Replace         bool  `json:"replace,omitempty"`
+	AllowDowntime   bool  `json:"allowDowntime,omitempty"`
+	AllowVolumeLoss bool  `json:"allowVolumeLoss,omitempty"`
+}
+
+// PoolRequests is what callers asked of a pool, beyond its declaration.
+type PoolRequests struct {
+	Controls
+	Delete bool `json:"delete,omitempty"`
+	// The rest are generations.
+	Rotate int64 `json:"rotate,omitempty"`
+	Force  int64 `json:"force,omitempty"`
+	Label  int64 `json:"label,omitempty"`
+	// WithCluster is the last write made through the cluster, whose operation waits for this pool.
+	WithCluster int64 `json:"withCluster,omitempty"`
+}
+
+// Pass is what one pass of a worker decided. The store saves it whole or not at all.
+type Pass struct {
+	// After is the record with its new status, Reconciling and Memory.
+	After  *Cluster
+	Events []*pb.Event
+	// Outcomes end operations, in order.
+	Outcomes []Outcome
+	// Gone names the pools, or the cluster, to forget.
+	Gone []string
+	// Restored names the resources whose declaration and Requests a rollback rewrote in After.
+	// Saving them is a write like any other, with a new generation, etag and revision.
+	Restored []string
+}
+
+// Outcome ends the open operations on Target up to a generation.
+type Outcome struct {
+	Target  string
+	Through int64
+	// Error is nil for success.
+	Error *statuspb.Status
+}
+
+// RotationClaim is held by each cluster that is rotating or being replaced, up to the fleet's cap.
+// Any other claim is the name of a backend service, and has one holder: the cluster that is out of
+// its traffic.
+const RotationClaim = "rotation"
+
+// Claims lists the clusters that hold each claim.
+type Claims map[string][]string
