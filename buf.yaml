@@ -10,13 +10,12 @@ lint:
     # The AIPs have methods return the resource or an Operation itself.
     - RPC_RESPONSE_STANDARD_NAME
     - RPC_REQUEST_RESPONSE_UNIQUE
+    # Users type enum values, so they are short, as in GKE.
+    - ENUM_VALUE_PREFIX
   ignore:
     - .protodeps
   ignore_only:
     # Specs keep Google's names for enum values.
-    ENUM_VALUE_PREFIX:
-      - proto/windlass/gke
-      - proto/windlass/multicloud
     ENUM_ZERO_VALUE_SUFFIX:
       - proto/windlass/gke
 breaking:

@@ -71,10 +71,10 @@ type ClusterMemory struct {
 	// Placeholder is the empty GKE pool that a cluster with no declared pool was created with.
 	Placeholder string `json:"placeholder,omitempty"`
 	// Upgrading is set from the first step of a control plane upgrade until its pools have followed.
-	Upgrading   bool         `json:"upgrading,omitempty"`
-	Traffic     Traffic      `json:"traffic,omitzero"`
-	Teardown    *Teardown    `json:"teardown,omitempty"`
-	Autoneg     *Autoneg     `json:"autoneg,omitempty"`
+	Upgrading bool      `json:"upgrading,omitempty"`
+	Traffic   Traffic   `json:"traffic,omitzero"`
+	Teardown  *Teardown `json:"teardown,omitempty"`
+	Autoneg   *Autoneg  `json:"autoneg,omitempty"`
 	// Claims is sorted. The store refuses a pass that takes a claim which is not free.
 	Claims []string `json:"claims,omitempty"`
 }
