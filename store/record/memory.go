@@ -120,7 +120,9 @@ type BackendBefore struct {
 
 // Teardown is a deletion or replacement that has passed its checks.
 type Teardown struct {
-	Phase TeardownPhase `json:"phase"`
+	// Generation is that of the Removal being carried out.
+	Generation int64         `json:"generation"`
+	Phase      TeardownPhase `json:"phase"`
 	// Cluster is the marshalled cloud resource that a replacement is modelled on.
 	Cluster []byte `json:"cluster,omitempty"`
 	// Sizes holds its pools' nodes in each zone, by GKE name.
@@ -173,6 +175,8 @@ type Member struct {
 	// Sent is the marshalled spec of a creation that has not ended.
 	Sent     []byte        `json:"sent,omitempty"`
 	Baseline spec.Baseline `json:"baseline,omitempty"`
+	// Size is the nodes in each zone that it is created with.
+	Size int32 `json:"size,omitempty"`
 	// Held is set while Windlass has stopped or pinned the autoscaler. Autoscaling is then the
 	// marshalled setting to put back.
 	Held        bool   `json:"held,omitempty"`
@@ -183,6 +187,7 @@ type Member struct {
 
 // Move is a rotation, a rollback, or the drain before a pool shrinks or is deleted.
 type Move struct {
+	Kind       MoveKind  `json:"kind"`
 	Generation int64     `json:"generation"`
 	StartedAt  time.Time `json:"startedAt"`
 	Cause      string    `json:"cause"`
@@ -190,13 +195,18 @@ type Move struct {
 	To string `json:"to,omitempty"`
 	// Back marks a move to an older member.
 	Back bool `json:"back,omitempty"`
-	// Admitted is set once preflight has passed and the move has its turn.
+	// Admitted is set once the move has its turn, and Checked once preflight has passed.
 	Admitted bool `json:"admitted,omitempty"`
-	// Size is the destination's final nodes in each zone, and OriginSize what a rollback needs.
+	Checked  bool `json:"checked,omitempty"`
+	// Size is the destination's final number of nodes, and OriginSize what a rollback needs.
 	Size       int32 `json:"size,omitempty"`
 	OriginSize int32 `json:"originSize,omitempty"`
-	// Batch names the nodes being emptied, when that is not all of them.
-	Batch []string `json:"batch,omitempty"`
+	// Batch names the nodes being emptied, when that is not all of them. Removed names deleted nodes
+	// that Kubernetes still lists.
+	Batch   []string `json:"batch,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+	// Cordoned is set if this move, or one that it superseded, may have cordoned nodes.
+	Cordoned bool `json:"cordoned,omitempty"`
 	// CordonedAt is when the drain began.
 	CordonedAt time.Time `json:"cordonedAt,omitzero"`
 	// Nodes and Pods are the totals to move. PodsLeft is the fewest seen, at ProgressAt.
@@ -211,6 +221,17 @@ type Move struct {
 	Stalled   string `json:"stalled,omitempty"`
 	StalledAt int64  `json:"stalledAt,omitempty"`
 }
+
+// MoveKind is what a Move is for.
+type MoveKind string
+
+// The kinds of Move.
+const (
+	Rotate  MoveKind = "rotate"
+	InPlace MoveKind = "inPlace"
+	Shrink  MoveKind = "shrink"
+	Delete  MoveKind = "delete"
+)
 
 // Workload is the health that a moved workload must return to.
 type Workload struct {
