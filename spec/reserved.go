@@ -1,0 +1,76 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
+)
+
+const (
+	// PoolLabel is the node label that holds a pool's name through every rotation.
+	PoolLabel = "windlass/pool"
+	// OwnLabelPrefix starts the resource labels that mark what Windlass made.
+	OwnLabelPrefix = "windlass-"
+
+	// legacyEndpoints is a metadata key that GKE adds to every pool.
+	legacyEndpoints = "disable-legacy-endpoints"
+)
+
+func isOurLabel(key string) bool     { return strings.HasPrefix(key, OwnLabelPrefix) }
+func isGoogleLabel(key string) bool  { return strings.HasPrefix(key, "goog-") }
+func isSandboxLabel(key string) bool { return strings.HasPrefix(key, "sandbox.gke.io/") }
+
+func deleteKeys(m map[string]string, match func(string) bool) {
+	maps.DeleteFunc(m, func(key, _ string) bool { return match(key) })
+}
+
+func machineFamily(config *gkev1.NodeConfig) string {
+	family, _, _ := strings.Cut(strings.ToLower(config.GetMachineType()), "-")
+	return family
+}
+
+// hasBuiltInGPUs reports whether the machine type itself decides the accelerators.
+func hasBuiltInGPUs(config *gkev1.NodeConfig) bool {
+	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4"}, machineFamily(config))
+}
+
+// gkeTaints returns the keys, as in a setting's path, of the taints that GKE puts on such a pool.
+func gkeTaints(pool *gkev1.NodePool) []string {
+	config := pool.GetConfig()
+	family := machineFamily(config)
+	var keys []string
+	for key, applies := range map[string]bool{
+		"nvidia.com/gpu":              len(config.GetAccelerators()) > 0 || hasBuiltInGPUs(config),
+		"google.com/tpu":              strings.HasPrefix(family, "ct") || strings.HasPrefix(family, "tpu"),
+		"kubernetes.io/arch":          slices.Contains([]string{"t2a", "c4a", "n4a", "a4x"}, family),
+		"sandbox.gke.io/runtime":      config.GetSandboxConfig().GetType() != 0,
+		"node.kubernetes.io/os":       strings.HasPrefix(strings.ToUpper(config.GetImageType()), "WINDOWS"),
+		"cloud.google.com/gke-queued": pool.GetQueuedProvisioning().GetEnabled(),
+	} {
+		if applies {
+			keys = append(keys, key+":NO_SCHEDULE")
+		}
+	}
+	return keys
+}
+
+func taintKey(taint *gkev1.NodeTaint) string {
+	return taint.GetKey() + ":" + taint.GetEffect().String()
+}
+
+// dropGKEMarks removes the node labels and taints that GKE adds itself and refuses to be sent,
+// except the taints given.
+func dropGKEMarks(pool *gkev1.NodePool, except []*gkev1.NodeTaint) {
+	config := pool.GetConfig()
+	if config == nil {
+		return
+	}
+	deleteKeys(config.Labels, isSandboxLabel)
+	keys := gkeTaints(pool)
+	for _, taint := range except {
+		keys = slices.DeleteFunc(keys, func(key string) bool { return key == taintKey(taint) })
+	}
+	config.Taints = slices.DeleteFunc(config.Taints, func(t *gkev1.NodeTaint) bool { return slices.Contains(keys, taintKey(t)) })
+}

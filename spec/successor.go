@@ -1,0 +1,246 @@
+package spec
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+
+	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
+)
+
+// madeUp matches the names that GKE gives to the ranges and subnetworks that it makes for a
+// cluster, and deletes with it.
+var madeUp = regexp.MustCompile(`(^|/)gke-[a-z0-9-]+-((pods|services|subnet)-[0-9a-f]{8}|[0-9a-f]{8}-pe-subnet)$`)
+
+// Successor returns the pool to create in place of a live one: the spec, over what others set on
+// the old pool. It has no name, and is as large as the spec's initialNodeCount.
+func Successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *containerpb.NodePool {
+	return converted(successor(old, want, base), &containerpb.NodePool{})
+}
+
+func successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *gkev1.NodePool {
+	pool := inheritedPool(old)
+	if machine := want.GetConfig().GetMachineType(); machine != "" && !strings.EqualFold(machine, old.GetConfig().GetMachineType()) {
+		dropMachineDerived(pool)
+	}
+	newOverlay(want, pool).rebuild(old, base)
+	dropMirrors(pool)
+	dropGKEMarks(pool, nil)
+	// The old pool's range exists, so only another one can be created.
+	if name := pool.GetNetworkConfig().GetPodRange(); name != "" && name == old.GetNetworkConfig().GetPodRange() && !rangeChanged(old, want) {
+		drop(pool, "networkConfig.podIpv4CidrBlock")
+	} else if want.GetNetworkConfig().GetCreatePodRange() {
+		proto.Merge(pool, &gkev1.NodePool{NetworkConfig: &gkev1.NodeNetworkConfig{CreatePodRange: proto.Bool(true)}})
+	}
+	if pool.Management == nil {
+		pool.Management = &gkev1.NodeManagement{}
+		managedByDefault(pool.Management)
+	}
+	pool.InitialNodeCount = proto.Int32(want.GetInitialNodeCount())
+	if want.GetBestEffortProvisioning() != nil {
+		pool.BestEffortProvisioning = want.GetBestEffortProvisioning()
+	}
+	tidy(pool)
+	return pool
+}
+
+func rangeChanged(old *containerpb.NodePool, want *gkev1.NodePool) bool {
+	block := want.GetNetworkConfig().GetPodIpv4CidrBlock()
+	return block != "" && !meetsRange(quote(block), quote(old.GetNetworkConfig().GetPodIpv4CidrBlock()), "")
+}
+
+// inheritedPool is what a live pool can hand down.
+func inheritedPool(old *containerpb.NodePool) *gkev1.NodePool {
+	pool := converted(old, &gkev1.NodePool{})
+	modernise(pool)
+	dropGKEMarks(pool, nil)
+	deleteKeys(pool.GetConfig().GetResourceLabels(), isGoogleLabel)
+	// GKE reports its own image too, which would pin new nodes to the old version's.
+	if strings.HasPrefix(pool.GetConfig().GetNodeImageConfig().GetImageProject(), "gke-") {
+		drop(pool, "config.nodeImageConfig")
+	}
+	drop(pool, "initialNodeCount networkConfig.createPodRange networkConfig.podIpv4CidrBlock")
+	return pool
+}
+
+// dropMachineDerived removes what GKE chose to suit the old machine type.
+func dropMachineDerived(pool *gkev1.NodePool) {
+	config := pool.GetConfig()
+	if slices.Contains([]string{"pd-balanced", "hyperdisk-balanced"}, config.GetDiskType()) {
+		drop(pool, "config.diskType config.bootDisk.diskType config.bootDisk.provisionedIops config.bootDisk.provisionedThroughput")
+	}
+	if hasBuiltInGPUs(config) {
+		drop(pool, "config.accelerators")
+	}
+	if hasBuiltInGPUs(config) || strings.HasSuffix(config.GetMachineType(), "lssd") {
+		drop(pool, "config.ephemeralStorageLocalSsdConfig config.localNvmeSsdBlockConfig")
+	}
+}
+
+// RecreatedPool is Successor for a pool whose cluster is replaced too. What it had from the old
+// cluster, it takes from the new one; that includes its version, unless the caller sets one.
+func RecreatedPool(oldCluster *containerpb.Cluster, old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *containerpb.NodePool {
+	pool := successor(old, want, base)
+	pool.Version = nil
+	zones := func(zones []string) []string { return slices.Sorted(slices.Values(zones)) }
+	if len(want.GetLocations()) == 0 && slices.Equal(zones(old.GetLocations()), zones(oldCluster.GetLocations())) {
+		pool.Locations = nil
+	}
+	network, wanted := pool.GetNetworkConfig(), want.GetNetworkConfig()
+	if network == nil {
+		return converted(pool, &containerpb.NodePool{})
+	}
+	if wanted.GetSubnetwork() == "" && sameSubnetwork(quote(network.GetSubnetwork()), effective(oldCluster, "subnetwork"), "") {
+		network.Subnetwork = nil
+	}
+	switch name := network.GetPodRange(); {
+	case wanted.GetCreatePodRange():
+		network.CreatePodRange, network.PodRange, network.PodIpv4CidrBlock = wanted.CreatePodRange, wanted.PodRange, wanted.PodIpv4CidrBlock
+	case madeUp.MatchString(name), wanted.GetPodRange() == "" && name == oldCluster.GetIpAllocationPolicy().GetClusterSecondaryRangeName():
+		network.PodRange = nil
+	}
+	return converted(pool, &containerpb.NodePool{})
+}
+
+// Recreated returns the cluster to create once a live one is deleted: the spec, over what others
+// set on the old cluster. It has no name and no pools.
+func Recreated(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline) *containerpb.Cluster {
+	cluster := inheritedCluster(old)
+	if IsAutopilot(want) {
+		drop(cluster, autopilotsOwn)
+	}
+	newOverlay(want, cluster).rebuild(old, base)
+	if want.GetIpAllocationPolicy().GetCreateSubnetwork() {
+		drop(cluster, "subnetwork")
+		proto.Merge(cluster, &gkev1.Cluster{IpAllocationPolicy: &gkev1.IPAllocationPolicy{
+			CreateSubnetwork: proto.Bool(true), SubnetworkName: want.GetIpAllocationPolicy().SubnetworkName,
+		}})
+	}
+	dropMadeUp(cluster)
+	dropMirrors(cluster)
+	chooseTelemetryFields(cluster, want)
+	drop(cluster, notAtCreation)
+	tidy(cluster)
+	return converted(cluster, &containerpb.Cluster{})
+}
+
+// autopilotsOwn are the fields that Autopilot reports, but decides itself.
+const autopilotsOwn = `networkPolicy shieldedNodes defaultMaxPodsConstraint workloadIdentityConfig verticalPodAutoscaling
+	networkConfig.enableIntraNodeVisibility networkConfig.datapathProvider
+	addonsConfig.networkPolicyConfig addonsConfig.dnsCacheConfig addonsConfig.gcePersistentDiskCsiDriverConfig
+	addonsConfig.gcpFilestoreCsiDriverConfig addonsConfig.gcsFuseCsiDriverConfig
+	autoscaling.enableNodeAutoprovisioning autoscaling.resourceLimits autoscaling.autoscalingProfile ` +
+	napDefaults + "management " + napDefaults + "upgradeSettings " + napDefaults + "imageType"
+
+// inheritedCluster is what a live cluster can hand down.
+func inheritedCluster(old *containerpb.Cluster) *gkev1.Cluster {
+	cluster := converted(old, &gkev1.Cluster{})
+	cluster.InitialClusterVersion = proto.String(controlPlaneVersion(old))
+	cluster.Network = proto.String(unquote(effective(old, "network")))
+	cluster.Subnetwork = proto.String(unquote(effective(old, "subnetwork")))
+	modernise(cluster)
+	deleteKeys(cluster.GetResourceLabels(), isGoogleLabel)
+	drop(cluster, "initialNodeCount nodeConfig addonsConfig.kubernetesDashboard")
+	if IsAutopilot(old) {
+		drop(cluster, autopilotsOwn)
+	}
+	dropMadeUp(cluster)
+	dropMirrors(cluster)
+	return cluster
+}
+
+// managedServices is the range that GKE uses for Services when it is given none.
+const managedServices = "34.118.224.0/20"
+
+// dropMadeUp leaves each range either an existing name or an address block, never both.
+func dropMadeUp(cluster *gkev1.Cluster) {
+	policy := cluster.GetIpAllocationPolicy()
+	endpoint := cluster.GetControlPlaneEndpointsConfig().GetIpEndpointsConfig().GetPrivateEndpointSubnetwork()
+	for _, r := range []struct{ name, namePaths, blockPaths string }{
+		{policy.GetClusterSecondaryRangeName(), ipPolicy + "clusterSecondaryRangeName",
+			"clusterIpv4Cidr " + ipPolicy + "clusterIpv4Cidr " + ipPolicy + "clusterIpv4CidrBlock"},
+		{policy.GetServicesSecondaryRangeName(), ipPolicy + "servicesSecondaryRangeName",
+			ipPolicy + "servicesIpv4Cidr " + ipPolicy + "servicesIpv4CidrBlock"},
+		{endpoint, ipEndpoints + "privateEndpointSubnetwork privateClusterConfig.privateEndpointSubnetwork",
+			"privateClusterConfig.masterIpv4CidrBlock"},
+	} {
+		if madeUp.MatchString(r.name) {
+			drop(cluster, r.namePaths)
+		} else if r.name != "" {
+			drop(cluster, r.blockPaths)
+		}
+	}
+	if policy.GetServicesIpv4CidrBlock() == managedServices {
+		drop(cluster, ipPolicy+"servicesIpv4Cidr "+ipPolicy+"servicesIpv4CidrBlock")
+	}
+	if policy.GetCreateSubnetwork() {
+		drop(cluster, "subnetwork")
+	} else {
+		drop(cluster, ipPolicy+"nodeIpv4Cidr "+ipPolicy+"nodeIpv4CidrBlock "+ipPolicy+"subnetworkName")
+	}
+}
+
+// modernise gives each setting that has only its older name its present one too.
+func modernise(m proto.Message) {
+	k, root := kindOf(m), m.ProtoReflect()
+	for _, pair := range twins[k.name] {
+		if older := k.must(pair[0]); older.has(root) && !older.twin.has(root) {
+			older.copyToTwin(root)
+		}
+	}
+	if cluster, ok := m.(*gkev1.Cluster); ok {
+		if relay := cluster.GetMonitoringConfig().GetAdvancedDatapathObservabilityConfig(); relay != nil && relay.EnableRelay != nil {
+			relay.RelayMode = nil
+		}
+	}
+}
+
+// dropMirrors leaves each setting under one name, as GKE refuses some pairs.
+func dropMirrors(m proto.Message) {
+	modernise(m)
+	for _, pair := range twins[kindOf(m).name] {
+		drop(m, pair[0])
+	}
+	switch m := m.(type) {
+	case *gkev1.NodePool:
+		if disk := m.GetConfig().GetBootDisk(); proto.Size(disk) == 0 {
+			drop(m, "config.bootDisk")
+		} else {
+			disk.DiskType = m.GetConfig().DiskType // which its performance settings need
+		}
+	case *gkev1.Cluster:
+		drop(m, "masterAuthorizedNetworksConfig privateClusterConfig.masterGlobalAccessConfig")
+		if proto.Size(m.GetPrivateClusterConfig()) == 0 {
+			m.PrivateClusterConfig = nil
+		} else if m.GetNetworkConfig().GetDefaultEnablePrivateNodes() {
+			m.PrivateClusterConfig.EnablePrivateNodes = proto.Bool(true) // which masterIpv4CidrBlock needs
+		}
+		// A routes-based cluster has only the oldest name for its pod range.
+		if policy := m.GetIpAllocationPolicy(); policy != nil && !policy.GetUseIpAliases() {
+			m.ClusterIpv4Cidr, policy.ClusterIpv4CidrBlock = policy.ClusterIpv4CidrBlock, nil
+		}
+	}
+}
+
+// chooseTelemetryFields says with components what the older service names say, as GKE takes only
+// one of the two forms.
+func chooseTelemetryFields(cluster, want *gkev1.Cluster) {
+	if cluster.GetLoggingConfig() == nil && cluster.GetMonitoringConfig() == nil {
+		return
+	}
+	k, root := kindOf(cluster), cluster.ProtoReflect()
+	for _, name := range []string{"logging", "monitoring"} {
+		service, list := k.must(name+"Service"), k.must(name+"Config.componentConfig.enableComponents")
+		switch value, _ := service.get(root); {
+		case list.parent.has(want.ProtoReflect()):
+		case value.String() == "none":
+			list.open(root).Clear(list.desc)
+		case service.has(want.ProtoReflect()) && !list.has(root):
+			list.parent.clear(root)
+		}
+		service.clear(root)
+	}
+}
