@@ -1,0 +1,162 @@
+// Package manifest reads and writes the YAML and JSON files in which people declare clusters and
+// pools. The API's descriptors say what type each value has, so YAML never gets to guess.
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// maxFileSize bounds a file, and also what its aliases expand to.
+	maxFileSize = 64 << 20
+	maxErrors   = 20
+)
+
+// Resource is a *windlassv1.Cluster or a *windlassv1.NodePool.
+type Resource interface {
+	proto.Message
+	GetName() string
+	GetEtag() string
+}
+
+// Document is one declaration. Pools written inside a cluster become documents of their own.
+type Document struct {
+	Resource
+	// Position is the file and line where it starts.
+	Position string
+}
+
+// Load reads files, folders with all that is below them, and standard input for "-". It returns
+// nothing if any of them has an error.
+func Load(paths []string, stdin io.Reader) ([]Document, error) {
+	files, err := findFiles(paths)
+	if err != nil {
+		return nil, err
+	}
+	var documents []Document
+	var problems []error
+	for _, file := range files {
+		read, err := loadFile(file, stdin)
+		if documents = append(documents, read...); err != nil {
+			if problems = append(problems, err); len(problems) == maxErrors {
+				break
+			}
+		}
+	}
+	if err := errors.Join(append(problems, checkUnique(documents))...); err != nil {
+		return nil, err
+	}
+	if len(documents) == 0 {
+		return nil, fmt.Errorf("no cluster or pool is declared in %s", strings.Join(paths, ", "))
+	}
+	return documents, nil
+}
+
+func findFiles(paths []string) (files []string, err error) {
+	seen := map[string]bool{}
+	add := func(path string) {
+		if path = filepath.Clean(path); !seen[path] {
+			seen[path] = true
+			files = append(files, path)
+		}
+	}
+	for _, root := range paths {
+		if info, err := os.Stat(root); root == "-" || err != nil || !info.IsDir() {
+			add(root)
+			continue
+		}
+		err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+			switch {
+			case err != nil:
+				return err
+			case path != "." && strings.HasPrefix(entry.Name(), "."):
+				if entry.IsDir() {
+					return fs.SkipDir
+				}
+			case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+				add(filepath.Join(root, path))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", root, err)
+		}
+	}
+	return files, nil
+}
+
+func loadFile(path string, stdin io.Reader) ([]Document, error) {
+	if path == "-" {
+		return Read("stdin", stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return Read(path, file)
+}
+
+func checkUnique(documents []Document) error {
+	var problems []error
+	first := make(map[string]string, len(documents))
+	for _, d := range documents {
+		if position, ok := first[d.GetName()]; !ok {
+			first[d.GetName()] = d.Position
+		} else if len(problems) < maxErrors {
+			problems = append(problems, fmt.Errorf("%s: %s is already declared at %s: keep one", d.Position, d.GetName(), position))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// Read reads one file's declarations. The name is for messages.
+func Read(name string, r io.Reader) ([]Document, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", name, err)
+	case len(text) > maxFileSize:
+		return nil, fmt.Errorf("%s: larger than %d MiB: split it", name, maxFileSize>>20)
+	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
+		return nil, fmt.Errorf("%s: not UTF-8 text: save it as UTF-8", name)
+	}
+	d := &decoder{file: name, fileBudget: maxFileSize}
+	if err := eachDocument(text, d.document); err != nil {
+		d.problems = append(d.problems, fmt.Errorf("%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: ")))
+	}
+	if len(d.problems) > 0 {
+		return nil, errors.Join(d.problems...)
+	}
+	return d.documents, nil
+}
+
+// eachDocument parses JSON as JSON, since YAML takes neither a series of objects nor every escape.
+func eachDocument(text []byte, visit func(*yaml.Node)) error {
+	if isJSON(text) {
+		return eachJSONValue(text, visit)
+	}
+	for parser := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		visit(document.Content[0])
+	}
+}
