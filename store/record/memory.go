@@ -122,6 +122,7 @@ type BackendBefore struct {
 type Teardown struct {
 	// Generation is that of the Removal being carried out.
 	Generation int64         `json:"generation"`
+	Replace    bool          `json:"replace,omitempty"`
 	Phase      TeardownPhase `json:"phase"`
 	// Cluster is the marshalled cloud resource that a replacement is modelled on.
 	Cluster []byte `json:"cluster,omitempty"`
@@ -175,8 +176,6 @@ type Member struct {
 	// Sent is the marshalled spec of a creation that has not ended.
 	Sent     []byte        `json:"sent,omitempty"`
 	Baseline spec.Baseline `json:"baseline,omitempty"`
-	// Size is the nodes in each zone that it is created with.
-	Size int32 `json:"size,omitempty"`
 	// Held is set while Windlass has stopped or pinned the autoscaler. Autoscaling is then the
 	// marshalled setting to put back.
 	Held        bool   `json:"held,omitempty"`

@@ -63,6 +63,8 @@ type Controls struct {
 	Resume       int64 `json:"resume,omitempty"`
 	Rollback     int64 `json:"rollback,omitempty"`
 	IgnoreWindow int64 `json:"ignoreWindow,omitempty"`
+	// Force lifts a pool's drain guards, and ends a replaced cluster's wait for its Services.
+	Force int64 `json:"force,omitempty"`
 }
 
 // ClusterRequests is what callers asked of a cluster, beyond its declaration.
@@ -88,7 +90,6 @@ type PoolRequests struct {
 	Delete bool `json:"delete,omitempty"`
 	// The rest are generations.
 	Rotate int64 `json:"rotate,omitempty"`
-	Force  int64 `json:"force,omitempty"`
 	Label  int64 `json:"label,omitempty"`
 	// WithCluster is the last write made through the cluster, whose operation waits for this pool.
 	WithCluster int64 `json:"withCluster,omitempty"`
