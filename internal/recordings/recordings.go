@@ -38,6 +38,7 @@ var (
 		"${projectId}", Project, "${projectNumber}", ProjectNumber, "${uniqueId}", UniqueID,
 		"${operationID}", Operation, "${kccVersion}", "1.0.0",
 		"${publicEndpointIPV4}", "192.0.2.1", "${privateEndpointIPV4}", "192.0.2.2",
+		`"000000000000000000000"`, `"1000"`,
 	)
 	// The other placeholders stand for a number in an ID field, and for a name everywhere else.
 	numericID  = regexp.MustCompile(`("(?:id|targetId)": ")\$\{\w+ID\}"`)

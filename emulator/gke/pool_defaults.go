@@ -1,0 +1,188 @@
+package gke
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"path"
+	"slices"
+	"strings"
+
+	pb "cloud.google.com/go/container/apiv1/containerpb"
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	scopePrefix      = "https://www.googleapis.com/auth/"
+	defaultImageType = "COS_CONTAINERD"
+	sandboxKey       = "sandbox.gke.io/runtime"
+	gpuKey           = "nvidia.com/gpu"
+	archKey          = "kubernetes.io/arch"
+)
+
+func scopes(names ...string) []string {
+	for i, name := range names {
+		names[i] = scopePrefix + name
+	}
+	return names
+}
+
+func fillScopes(given []string) []string {
+	if len(given) > 0 {
+		return given
+	}
+	return scopes("devstorage.read_only", "logging.write", "monitoring", "service.management.readonly", "servicecontrol", "trace.append")
+}
+
+func put(m *map[string]string, key, value string) {
+	if *m == nil {
+		*m = map[string]string{}
+	}
+	(*m)[key] = value
+}
+
+// fillNewPool sets what is decided once, at creation.
+func (c *cluster) fillNewPool(np *pb.NodePool, siblings []*pb.NodePool) {
+	np.SelfLink, np.Status = c.state.SelfLink+"/nodePools/"+np.Name, pb.NodePool_PROVISIONING
+	np.InstanceGroupUrls, np.Conditions, np.StatusMessage = nil, nil, ""
+	if len(np.Locations) == 0 {
+		np.Locations = slices.Clone(c.state.Locations)
+	}
+	fill(&np.Management, &pb.NodeManagement{AutoRepair: true, AutoUpgrade: true})
+	fill(&np.UpgradeSettings, &pb.NodePool_UpgradeSettings{MaxSurge: 1})
+	fill(&np.MaxPodsConstraint, proto.CloneOf(c.state.DefaultMaxPodsConstraint))
+	// A node's range holds at least twice as many addresses as it may have pods.
+	np.PodIpv4CidrSize = int32(32 - bits.Len64(uint64(2*np.MaxPodsConstraint.MaxPodsPerNode-1)))
+	c.fillPoolNetwork(ensure(&np.NetworkConfig))
+
+	config := ensure(&np.Config)
+	fill(&config.MachineType, "e2-medium")
+	fill(&config.ServiceAccount, "default")
+	fill(&config.ShieldedInstanceConfig, &pb.ShieldedInstanceConfig{EnableIntegrityMonitoring: true})
+	fill(&ensure(&config.KubeletConfig).MaxParallelImagePulls, 2)
+	config.OauthScopes = fillScopes(config.OauthScopes)
+	put(&config.Metadata, "disable-legacy-endpoints", cmp.Or(config.Metadata["disable-legacy-endpoints"], "true"))
+	if c.state.WorkloadIdentityConfig.GetWorkloadPool() != "" {
+		fill(&ensure(&config.WorkloadMetadataConfig).Mode, pb.WorkloadMetadataConfig_GKE_METADATA)
+	}
+	if strings.EqualFold(config.MinCpuPlatform, "automatic") {
+		config.MinCpuPlatform = ""
+	}
+	// These two are added even if they were sent, and the duplicate is then refused.
+	hasNoGPU := func(other *pb.NodePool) bool { return len(other.Config.GetAccelerators()) == 0 }
+	if !hasNoGPU(np) && slices.ContainsFunc(siblings, hasNoGPU) {
+		config.Taints = append(config.Taints, noSchedule(gpuKey, "present"))
+	}
+	if config.SandboxConfig.GetType() == pb.SandboxConfig_GVISOR {
+		config.Taints = append(config.Taints, noSchedule(sandboxKey, "gvisor"))
+	}
+	c.fillPool(np, nil)
+}
+
+func noSchedule(key, value string) *pb.NodeTaint {
+	return &pb.NodeTaint{Key: key, Value: value, Effect: pb.NodeTaint_NO_SCHEDULE}
+}
+
+func (c *cluster) fillPoolNetwork(network *pb.NodeNetworkConfig) {
+	policy, subnetwork := c.state.IpAllocationPolicy, c.state.NetworkConfig.Subnetwork
+	if network.CreatePodRange {
+		network.CreatePodRange = false // input only
+		fill(&network.PodRange, "gke-"+c.state.Name+"-pods-"+randomHex(8))
+	}
+	fill(&network.PodRange, policy.ClusterSecondaryRangeName)
+	network.PodIpv4CidrBlock = cidr(cmp.Or(network.PodIpv4CidrBlock, policy.ClusterIpv4CidrBlock), "10.128.0.0")
+	network.Subnetwork = computePath(cmp.Or(network.Subnetwork, subnetwork), path.Dir(subnetwork)+"/")
+	fill(&network.NetworkTierConfig, proto.CloneOf(policy.NetworkTierConfig))
+	if c.state.NetworkConfig.GetDefaultEnablePrivateNodes() {
+		fill(&network.EnablePrivateNodes, new(true))
+	}
+}
+
+// fillPool sets the defaults, respellings and mirrors that follow every write. GKE's own labels
+// and taints in the earlier configuration, if there is one, come back.
+func (c *cluster) fillPool(np *pb.NodePool, earlier *pb.NodeConfig) {
+	np.Etag = uuid.NewString()
+	config := ensure(&np.Config)
+	fill(&config.MachineType, "e2-medium")
+	machine, _ := findMachine(config.MachineType) // checkPool refuses an unknown type
+	disk := ensure(&config.BootDisk)
+	config.DiskSizeGb = cmp.Or(config.DiskSizeGb, int32(disk.SizeGb), 100)
+	config.DiskType = cmp.Or(config.DiskType, disk.DiskType, machine.defaultDisk())
+	disk.SizeGb, disk.DiskType = int64(config.DiskSizeGb), config.DiskType
+	config.ImageType = strings.ToUpper(cmp.Or(config.ImageType, defaultImageType))
+	if image := config.NodeImageConfig; image == nil || image.ImageProject == "gke-node-images" {
+		name := fmt.Sprintf("gke-%s-%s", strings.ReplaceAll(np.Version, ".", ""), strings.ToLower(strings.Split(config.ImageType, "_")[0]))
+		config.NodeImageConfig = &pb.CustomImageConfig{Image: name, ImageProject: "gke-node-images"}
+	}
+	config.EffectiveCgroupMode = pb.NodeConfig_EFFECTIVE_CGROUP_MODE_V2
+	if config.LinuxNodeConfig.GetCgroupMode() == pb.LinuxNodeConfig_CGROUP_MODE_V1 {
+		config.EffectiveCgroupMode = pb.NodeConfig_EFFECTIVE_CGROUP_MODE_V1
+	}
+	ensure(&config.WindowsNodeConfig)
+	kubelet := ensure(&config.KubeletConfig)
+	ensure(&kubelet.InsecureKubeletReadonlyPortEnabled)
+	fill(&kubelet.MaxParallelImagePulls, 3) // an update's default differs from a new pool's
+	fillStrategy(ensure(&np.UpgradeSettings))
+	if scaling := np.Autoscaling; scaling.GetEnabled() && atLeast(c.state.CurrentMasterVersion, autoscalingGate) {
+		if config.Spot || config.GetFlexStart() {
+			fill(&scaling.LocationPolicy, pb.NodePoolAutoscaling_ANY)
+		}
+		fill(&scaling.LocationPolicy, pb.NodePoolAutoscaling_BALANCED)
+	}
+	fillReservedLabels(config, earlier.GetResourceLabels())
+	fillReservedTaints(config, machine, earlier.GetTaints())
+}
+
+func fillStrategy(settings *pb.NodePool_UpgradeSettings) {
+	if settings.GetStrategy() == pb.NodePoolUpdateStrategy_NODE_POOL_UPDATE_STRATEGY_UNSPECIFIED {
+		settings.Strategy = pb.NodePoolUpdateStrategy_SURGE.Enum()
+	}
+	if proto.Size(settings.BlueGreenSettings) == 0 {
+		settings.BlueGreenSettings = nil
+	}
+}
+
+func provisioningModel(config *pb.NodeConfig) string {
+	switch {
+	case config.Spot:
+		return "spot"
+	case config.Preemptible:
+		return "preemptible"
+	}
+	return "on-demand"
+}
+
+func fillReservedLabels(config *pb.NodeConfig, earlier map[string]string) {
+	for key, value := range earlier {
+		if strings.HasPrefix(key, "goog-gke-") {
+			put(&config.ResourceLabels, key, value)
+		}
+	}
+	put(&config.ResourceLabels, "goog-gke-node-pool-provisioning-model", provisioningModel(config))
+	if len(config.Accelerators) > 0 {
+		put(&config.ResourceLabels, "goog-gke-accelerator-type", config.Accelerators[0].AcceleratorType)
+	}
+	if config.SandboxConfig.GetType() == pb.SandboxConfig_GVISOR {
+		put(&config.Labels, sandboxKey, "gvisor")
+	}
+}
+
+func fillReservedTaints(config *pb.NodeConfig, machine machine, earlier []*pb.NodeTaint) {
+	add := func(taint *pb.NodeTaint) {
+		if !slices.ContainsFunc(config.Taints, func(other *pb.NodeTaint) bool { return other.Key == taint.Key }) {
+			config.Taints = append(config.Taints, taint)
+		}
+	}
+	for _, taint := range earlier {
+		if taint.Key == gpuKey && len(config.Accelerators) > 0 || taint.Key == sandboxKey {
+			add(taint)
+		}
+	}
+	arm := noSchedule(archKey, "arm64")
+	if machine.arch() == "arm64" && config.TaintConfig.GetArchitectureTaintBehavior() != pb.TaintConfig_NONE {
+		add(arm)
+	} else {
+		config.Taints = slices.DeleteFunc(config.Taints, func(taint *pb.NodeTaint) bool { return proto.Equal(taint, arm) })
+	}
+}
