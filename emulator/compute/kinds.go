@@ -101,7 +101,7 @@ func eachRoute(m protoreflect.Message, visit func(protoreflect.Message, protoref
 		switch {
 		case f.Kind() == protoreflect.StringKind && strings.HasSuffix(string(f.Name()), "service"):
 			visit(m, f)
-		case f.Message() == nil || f.IsMap():
+		case f.Message() == nil || f.IsMap() || f.Name() == "tests":
 		case f.IsList():
 			for i := range value.List().Len() {
 				eachRoute(value.List().Get(i).Message(), visit)
