@@ -22,6 +22,8 @@ type Cluster struct {
 	Resource *pb.Cluster
 	// Generation counts writes to the cluster and its pools.
 	Generation int64
+	// Due is true until a pass at this generation is saved. The store keeps it.
+	Due bool
 	// Changed is the generation of the last write to the cluster itself.
 	Changed  int64
 	Requests ClusterRequests

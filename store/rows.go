@@ -1,0 +1,133 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/edit"
+	"github.com/windlass/windlass/store/record"
+)
+
+// row holds the columns that clusters and pools share, and two that only clusters have.
+type row struct {
+	name                                            string
+	changed                                         int64
+	reconciling                                     bool
+	declaration, requests, status, observed, memory []byte
+	generation                                      int64
+	due                                             bool
+}
+
+const sharedColumns = "name, changed, reconciling, declaration, requests, status, observed, memory"
+
+func scanRow(from pgx.CollectableRow) (r row, err error) {
+	err = from.Scan(&r.name, &r.changed, &r.reconciling, &r.declaration, &r.requests, &r.status, &r.observed, &r.memory, &r.generation, &r.due)
+	return r, err
+}
+
+func (r row) sharedValues() []any {
+	return []any{r.name, r.changed, r.reconciling, r.declaration, r.requests, r.status, r.observed, r.memory}
+}
+
+// clusterOf returns the name of a cluster, given that or the name of one of its pools.
+func clusterOf(name string) string {
+	cluster, _, _ := strings.Cut(name, "/nodePools/")
+	return cluster
+}
+
+func isPool(name string) bool { return clusterOf(name) != name }
+
+// encoder keeps the first error of several encodings.
+type encoder struct{ err error }
+
+func (e *encoder) keep(data []byte, err error) []byte {
+	if e.err == nil {
+		e.err = encodingError(err)
+	}
+	return data
+}
+
+// proto gives equal messages equal bytes, and nil only for a nil message.
+func (e *encoder) proto(message proto.Message) []byte {
+	if !message.ProtoReflect().IsValid() {
+		return nil
+	}
+	return e.keep(proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte{}, message))
+}
+
+func (e *encoder) json(value any) []byte { return e.keep(json.Marshal(value)) }
+
+// packed encodes a message as an Any.
+func (e *encoder) packed(message proto.Message) []byte {
+	packed, err := anypb.New(message)
+	e.keep(nil, err)
+	return e.proto(packed)
+}
+
+func (e *encoder) cluster(c *record.Cluster) row {
+	r := c.Resource
+	return row{
+		name: r.GetName(), changed: c.Changed, reconciling: r.GetReconciling(),
+		declaration: e.proto(edit.Without(r, "reconciling", "status", "node_pools")),
+		status:      e.proto(edit.Without(r.GetStatus(), "observed")),
+		observed:    e.proto(r.GetStatus().GetObserved()),
+		requests:    e.json(c.Requests), memory: e.json(c.Memory),
+	}
+}
+
+func (e *encoder) pool(p *record.Pool) row {
+	r := p.Resource
+	return row{
+		name: r.GetName(), changed: p.Changed, reconciling: r.GetReconciling(),
+		declaration: e.proto(edit.Without(r, "reconciling", "status")),
+		status:      e.proto(edit.Without(r.GetStatus(), "observed")),
+		observed:    e.proto(r.GetStatus().GetObserved()),
+		requests:    e.json(p.Requests), memory: e.json(p.Memory),
+	}
+}
+
+func (r row) decode(resource, status proto.Message, observed **anypb.Any) error {
+	var err error
+	if r.observed != nil {
+		*observed = &anypb.Any{}
+		err = proto.Unmarshal(r.observed, *observed)
+	}
+	merge := proto.UnmarshalOptions{Merge: true}
+	return encodingError(err, merge.Unmarshal(r.declaration, resource), merge.Unmarshal(r.status, status))
+}
+
+func (r row) cluster() (*pb.Cluster, error) {
+	c := &pb.Cluster{Reconciling: r.reconciling, Status: &pb.ClusterStatus{}}
+	return c, r.decode(c, c.Status, &c.Status.Observed)
+}
+
+func (r row) pool() (*pb.NodePool, error) {
+	p := &pb.NodePool{Reconciling: r.reconciling, Status: &pb.NodePoolStatus{}}
+	return p, r.decode(p, p.Status, &p.Status.Observed)
+}
+
+// sameObserved also accepts the same message packed with its maps in another order.
+func sameObserved(a, b []byte) bool {
+	if len(a) != len(b) || bytes.Equal(a, b) {
+		return len(a) == len(b)
+	}
+	unpack := func(data []byte) proto.Message {
+		packed := &anypb.Any{}
+		if proto.Unmarshal(data, packed) != nil {
+			return nil
+		}
+		message, err := packed.UnmarshalNew()
+		if err != nil {
+			return nil
+		}
+		return message
+	}
+	first := unpack(a)
+	return first != nil && proto.Equal(first, unpack(b))
+}

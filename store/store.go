@@ -1,0 +1,159 @@
+// Package store keeps Windlass's state in Postgres, which is the only thing that replicas share.
+//
+// Callers' writes go through Write, under a lock on the cluster's row. Workers hold a lease on a
+// whole project (Heartbeat), and save each pass with Commit, which is fenced by that lease and by
+// the cluster's generation.
+package store
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+)
+
+const (
+	defaultMaxConns = 16
+	connectTimeout  = 5 * time.Second
+	// migrationLock is an advisory lock's key: "windlass" in ASCII.
+	migrationLock = 0x77696e646c617373
+)
+
+// Every query is written for an index. Plans made while tables were small stay cached, so the planner
+// is kept from scans and sorts. The timeout frees the locks of a replica that stalls inside a write.
+const sessionSettings = `SET enable_seqscan = off; SET enable_sort = off; SET jit = off;
+	SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '5s'`
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Options are a Store's optional settings.
+type Options struct {
+	// Now is the clock. When nil, the database's clock decides leases.
+	Now func() time.Time
+	// Tracer sees each query, and each batch if it is also a pgx.BatchTracer. All writes are batches.
+	Tracer pgx.QueryTracer
+	// MaxConns limits the connections, beside the one that Listen holds. 16 unless set.
+	MaxConns int
+}
+
+// Store is a connection to the database. It is safe for concurrent use.
+type Store struct {
+	pool    *pgxpool.Pool
+	clock   func() time.Time
+	signals *signals
+}
+
+// Open connects, and brings the schema up to date.
+func Open(ctx context.Context, url string, options Options) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, fmt.Errorf("read the database URL: %w", err)
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	if err := migrate(ctx, *config.ConnConfig); err != nil {
+		return nil, fmt.Errorf("prepare the database: %w", err)
+	}
+	config.MaxConns = defaultMaxConns
+	if options.MaxConns > 0 {
+		config.MaxConns = int32(options.MaxConns)
+	}
+	config.ConnConfig.Tracer = options.Tracer
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.PgConn().Exec(ctx, sessionSettings).Close()
+	}
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the database: %w", err)
+	}
+	return &Store{pool: pool, clock: options.Now, signals: newSignals()}, nil
+}
+
+func migrate(ctx context.Context, config pgx.ConnConfig) (err error) {
+	db := stdlib.OpenDB(config)
+	defer func() { err = errors.Join(err, db.Close()) }()
+	// goose's own lock polls every few seconds, and does not cover the making of its version table.
+	lock, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Rollback() }()
+	if _, err := lock.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, int64(migrationLock)); err != nil {
+		return err
+	}
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, files, goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if current > known {
+		return fmt.Errorf("%w: its schema is version %d, and this program knows %d; run a newer Windlass", ErrNewerSchema, current, known)
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Close ends all connections, once the calls under way have returned.
+func (s *Store) Close() { s.pool.Close() }
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error { return failure("ping", s.pool.Ping(ctx)) }
+
+// Now is the time by the store's clock.
+func (s *Store) Now() time.Time {
+	if s.clock != nil {
+		return s.clock()
+	}
+	return time.Now()
+}
+
+// leaseTime is nil when the database's clock decides.
+func (s *Store) leaseTime() *time.Time {
+	if s.clock == nil {
+		return nil
+	}
+	return new(s.clock())
+}
+
+// send runs a batch as one transaction, in one round trip.
+func (s *Store) send(ctx context.Context, action string, batch *pgx.Batch) error {
+	return failure(action, s.pool.SendBatch(ctx, batch).Close())
+}
+
+// collect runs a query and scans each row.
+func collect[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], query string, args ...any) ([]T, error) {
+	rows, _ := s.pool.Query(ctx, query, args...) // CollectRows returns the error too.
+	values, err := pgx.CollectRows(rows, scan)
+	return values, failure(action, err)
+}
+
+// one is collect for a query that finds one row, or else ErrNotFound.
+func one[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], query string, args ...any) (T, error) {
+	rows, _ := s.pool.Query(ctx, query, args...)
+	value, err := pgx.CollectOneRow(rows, scan)
+	return value, failure(action, err)
+}
+
+// into makes a batch's callback that scans each row.
+func into[T any](values *[]T, scan pgx.RowToFunc[T]) func(pgx.Rows) error {
+	return func(rows pgx.Rows) (err error) {
+		*values, err = pgx.CollectRows(rows, scan)
+		return err
+	}
+}
