@@ -2,11 +2,9 @@ package spec
 
 import (
 	"maps"
-	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
-
-	"github.com/windlass/windlass/spec/rules"
 )
 
 // Baseline is what Windlass has applied to one resource, by path. It is stored as JSON, so paths
@@ -89,7 +87,7 @@ func Settle(base Baseline, sent, observed proto.Message, paths []string) Baselin
 		switch {
 		case s.met(found, record, cloud.project):
 		case paths == nil && (s.field.afterCreate || s.field.path == "config.taints" && addedByGKE(sent, s.field, s.key)):
-			record = Record{} // left out of the creation
+			record = Record{} // still to be made by an update
 		case paths != nil && s.field.stepwise && base[s.path].Held != found:
 			record = Record{Held: found}
 		default:
@@ -102,15 +100,15 @@ func Settle(base Baseline, sent, observed proto.Message, paths []string) Baselin
 
 // selection matches the paths given and all below them; nil matches everything.
 func selection(paths []string) func(string) bool {
-	sorted := slices.Sorted(slices.Values(paths))
+	given := make(map[string]bool, len(paths))
+	for _, path := range paths {
+		given[path] = true
+	}
 	return func(path string) bool {
-		for end := 1; end <= len(path); end++ {
-			if rules.Within(path, path[:end]) {
-				if _, ok := slices.BinarySearch(sorted, path[:end]); ok {
-					return true
-				}
-			}
+		name, _, _ := strings.Cut(path, "[")
+		for !given[name] && strings.Contains(name, ".") {
+			name = name[:strings.LastIndexByte(name, '.')]
 		}
-		return paths == nil
+		return paths == nil || given[path] || given[name]
 	}
 }

@@ -175,7 +175,10 @@ func ClusterCalls(name string, want *gkev1.Cluster, observed *containerpb.Cluste
 func clusterTarget(want *gkev1.Cluster, observed *containerpb.Cluster, g group) *containerpb.Cluster {
 	live := converted(observed, &gkev1.Cluster{})
 	modernise(live)
-	drop(live, "addonsConfig.kubernetesDashboard")
+	// Every cluster reports this retired add-on, which is off unless a request says otherwise.
+	if live.GetAddonsConfig().GetKubernetesDashboard().GetDisabled() {
+		live.AddonsConfig.KubernetesDashboard = nil
+	}
 	if g.key == "addonsConfig" && IsAutopilot(observed) {
 		// Autopilot refuses to hear of the add-ons that it runs itself.
 		for _, addon := range g.kind.must(g.key).children {
@@ -238,36 +241,4 @@ func podRangeCalls(name string, g group) []Call {
 		}
 	}
 	return calls
-}
-
-// UpdateMask returns the mask of a Multicloud update that makes the update-class differences.
-// Root is the spec that they came from.
-func UpdateMask(diffs []Difference, root proto.Message) []string {
-	k := kindOf(root)
-	var mask []string
-	for _, d := range diffs {
-		if f, _ := k.locate(d.Path); f != nil && d.Class == Update && (d.Cause == Edited || d.Cause == Drifted) {
-			mask = append(mask, maskPath(k.must(f.rule.Path)))
-		}
-	}
-	slices.Sort(mask)
-	return slices.Compact(mask)
-}
-
-func maskPath(f *field) string {
-	switch {
-	case f.path == "azureClient": // the one path that the API's reference spells in camel case
-		return f.path
-	case f.parent.desc == nil:
-		return string(f.desc.Name())
-	}
-	return maskPath(f.parent) + "." + string(f.desc.Name())
-}
-
-// Overlay fills into, a message of the cloud's, with observed's settable fields and the spec's
-// differences laid over them: the body of a Multicloud update. It has no name or etag.
-func Overlay(want, observed proto.Message, diffs []Difference, into proto.Message) {
-	live := converted(observed, want.ProtoReflect().New().Interface())
-	newOverlay(want, live).apply(diffs)
-	Convert(live, into)
 }

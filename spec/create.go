@@ -18,6 +18,7 @@ func NewCluster(want *gkev1.Cluster) *containerpb.Cluster {
 	if management := cluster.GetAutoscaling().GetAutoprovisioningNodePoolDefaults().GetManagement(); management != nil {
 		managedByDefault(management)
 	}
+	chooseTelemetryFields(cluster, want)
 	tidy(cluster)
 	return converted(cluster, &containerpb.Cluster{})
 }

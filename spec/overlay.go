@@ -40,7 +40,7 @@ func (o *overlay) apply(diffs []Difference) {
 			f.open(o.live).Mutable(f.desc)
 		default:
 			o.put(f, s.value)
-			if !d.Removal && !isZero(s.text) {
+			if !d.Removal && (!isZero(s.text) || f.overrider != nil) {
 				o.displaceRivals(f)
 			}
 		}

@@ -192,10 +192,9 @@ func ResolveRecreate(config *containerpb.ServerConfig, observed *containerpb.Clu
 		return "", err
 	}
 	o := offerFor(config, observed)
-	versions := slices.Clone(o.versions)
-	own, found := lowestFrom(versions, floor)
+	own, found := lowestFrom(o.versions, floor)
 	// A faster channel's patch is better than a jump to the next minor version.
-	if (!found || !own.sameMinor(floor)) && slices.ContainsFunc(versions, floor.sameMinor) {
+	if (!found || !own.sameMinor(floor)) && slices.ContainsFunc(o.versions, floor.sameMinor) {
 		if patch, ok := lowestFrom(o.newer, floor); ok && patch.sameMinor(floor) {
 			return patch.String(), nil
 		}

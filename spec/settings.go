@@ -39,7 +39,7 @@ func findSetting(all []setting, path string) (setting, bool) {
 func (f *field) collect(m protoreflect.Message, all []setting) []setting {
 	for desc, value := range m.Range {
 		child := f.children[desc.Number()]
-		if on := child.onlyWith; on != nil && m.Has(on.desc) && !m.Get(on.desc).Bool() {
+		if child.moot(m) {
 			continue
 		}
 		switch child.shape {
@@ -60,6 +60,14 @@ func (f *field) collect(m protoreflect.Message, all []setting) []setting {
 		}
 	}
 	return all
+}
+
+// moot reports whether another field of the same block leaves this one without meaning.
+func (f *field) moot(holder protoreflect.Message) bool {
+	if on := f.onlyWith; on != nil {
+		return holder.Has(on.desc) && !holder.Get(on.desc).Bool()
+	}
+	return f.overrider != nil && holder.Get(f.overrider.desc).Enum() != 0
 }
 
 // collectPresence adds what a block says by being there.

@@ -21,6 +21,8 @@ type traits struct {
 	rivals []*field
 	// onlyWith is the switch without which the field means nothing.
 	onlyWith *field
+	// overrider is a newer field beside this one that, once set, makes the cloud ignore it.
+	overrider *field
 	// reserved keys are the cloud's or ours, never the user's.
 	reserved func(key string) bool
 	// identity is the field by which a list's elements are recognised.
@@ -32,7 +34,7 @@ type traits struct {
 	presence    bool // the block says something even when empty
 	emptiable   bool // the list is meant to be empty when its block is there without it
 	permanent   bool // dropping the list, or an entry, removes nothing
-	afterCreate bool // creation ignores it
+	afterCreate bool // creation may ignore it, though an update does not
 	stepwise    bool // one change may take several calls
 }
 
@@ -88,7 +90,7 @@ var traitRows = []struct {
 	{`NodePool.config.labels nodeConfig.labels`, func(f *field) {
 		f.reserved = func(key string) bool { return isSandboxLabel(key) || key == PoolLabel }
 	}},
-	{`podRangeNames additionalIpRangesConfigs`, func(f *field) { f.afterCreate = true }},
+	{`podRangeNames additionalIpRangesConfigs gcePersistentDiskCsiDriverConfig.enabled`, func(f *field) { f.afterCreate = true }},
 	{`Cluster.locations initialClusterVersion`, func(f *field) { f.stepwise = true }},
 }
 
@@ -194,6 +196,11 @@ var switches = map[string][]relation{
 	},
 }
 
+// overriders have the older field on the left.
+var overriders = map[string][]relation{
+	"Cluster": {{"binaryAuthorization.", "enabled", "evaluationMode"}},
+}
+
 func (k *kind) learnTraits() {
 	for path, f := range k.byPath {
 		full := "." + k.name + "." + path
@@ -218,6 +225,7 @@ func (k *kind) learnTraits() {
 	}
 	k.relate(exclusions, func(a, b *field) { a.rivals, b.rivals = append(a.rivals, b), append(b.rivals, a) })
 	k.relate(dependents, func(a, b *field) { a.rivals = append(a.rivals, b) })
+	k.relate(overriders, func(a, b *field) { a.overrider = b })
 	k.relate(switches, func(a, b *field) { b.onlyWith = a })
 }
 

@@ -162,14 +162,26 @@ func checkCluster(cluster *gkev1.Cluster) error {
 			return refuse(older.path, "is an older name for %s: keep only that", newer.path)
 		}
 	}
+	if err := checkTelemetry(k, spec); err != nil {
+		return err
+	}
 	policy := cluster.GetIpAllocationPolicy()
 	switch {
 	case policy.GetUseRoutes() && policy.GetUseIpAliases():
 		return refuse(ipPolicy+"useRoutes", "cannot be true together with useIpAliases: keep one")
-	case cluster.GetBinaryAuthorization().GetEnabled() && cluster.GetBinaryAuthorization().GetEvaluationMode() == gkev1.BinaryAuthorization_DISABLED:
-		return refuse("binaryAuthorization.enabled", "contradicts evaluationMode, which replaces it: leave it out")
 	case IsAutopilot(cluster):
 		return checkAutopilot(cluster)
+	}
+	return nil
+}
+
+// checkTelemetry refuses a service and components that disagree: each would undo the other for ever.
+func checkTelemetry(k *kind, spec *reading) error {
+	for _, name := range []string{"logging", "monitoring"} {
+		service, list := unquote(spec.text(k.must(name+"Service"), "")), k.must(name+"Config.componentConfig.enableComponents")
+		if service != "" && list.parent.has(spec.root) && (service == "none") == strings.Contains(spec.text(list, ""), "SYSTEM_COMPONENTS") {
+			return refuse(name+"Service", "contradicts %s, which replaces it: leave it out", list.path)
+		}
 	}
 	return nil
 }
@@ -225,15 +237,13 @@ func Warnings(want proto.Message, cluster *gkev1.Cluster) []string {
 	}
 	switch want := want.(type) {
 	case *gkev1.NodePool:
-		channel, management, scaling := cluster.GetReleaseChannel(), want.GetManagement(), want.GetAutoscaling()
+		channel, management := cluster.GetReleaseChannel(), want.GetManagement()
 		// A cluster that names no channel is enrolled in one.
 		if management != nil && (channel == nil || channel.Channel == nil || channel.GetChannel() != 0) {
 			const text = " is false, which GKE has long refused in a release channel"
 			warn(management.AutoUpgrade != nil && !management.GetAutoUpgrade(), "management.autoUpgrade"+text+"; a maintenance exclusion holds upgrades back too")
 			warn(management.AutoRepair != nil && !management.GetAutoRepair(), "management.autoRepair"+text)
 		}
-		warn(scaling.GetMaxNodeCount()+scaling.GetTotalMaxNodeCount() > 0 && scaling.Enabled == nil,
-			"autoscaling has limits, which count only while autoscaling.enabled is true")
 		warn(googles(want.GetConfig().GetResourceLabels()), "config.resourceLabels that start with goog- are Google's, and are ignored")
 	case *gkev1.Cluster:
 		warn(want.GetInitialNodeCount() != 0 || want.GetNodeConfig() != nil,
@@ -241,37 +251,11 @@ func Warnings(want proto.Message, cluster *gkev1.Cluster) []string {
 		warn(googles(want.GetResourceLabels()), "resourceLabels that start with goog- are Google's, and are ignored")
 		warn(want.GetEnableKubernetesAlpha(), "enableKubernetesAlpha makes a cluster that GKE deletes after 30 days")
 	}
+	root := want.ProtoReflect()
+	kindOf(want).relate(switches, func(on, governed *field) {
+		value, present := governed.get(root)
+		warn(present && !on.has(root) && on.absent != "true" && !isZero(fieldText(governed.desc, value, false)),
+			governed.path+" counts only while "+on.path+" is true")
+	})
 	return warnings
-}
-
-// required is what Multicloud refuses to create a resource without.
-var required = map[string]string{
-	"AwsCluster": `awsRegion fleet.project authorization networking.vpcId networking.podAddressCidrBlocks
-		networking.serviceAddressCidrBlocks controlPlane.version controlPlane.subnetIds controlPlane.iamInstanceProfile
-		controlPlane.databaseEncryption.kmsKeyArn controlPlane.configEncryption.kmsKeyArn controlPlane.awsServicesAuthentication.roleArn`,
-	"AwsNodePool": `version subnetId maxPodsConstraint.maxPodsPerNode autoscaling.maxNodeCount config.iamInstanceProfile
-		config.configEncryption.kmsKeyArn`,
-	"AzureCluster": `azureRegion resourceGroupId fleet.project authorization networking.virtualNetworkId
-		networking.podAddressCidrBlocks networking.serviceAddressCidrBlocks controlPlane.version controlPlane.sshConfig.authorizedKey`,
-	"AzureNodePool": `version subnetId maxPodsConstraint.maxPodsPerNode autoscaling.maxNodeCount config.sshConfig.authorizedKey`,
-	"AzureClient":   `tenantId applicationId`,
-}
-
-func checkRequired(k *kind, root protoreflect.Message) error {
-	spec := read(root.Interface())
-	for path := range strings.FieldsSeq(required[k.name]) {
-		if isZero(spec.text(k.must(path), "")) {
-			return refuse(path, "is required")
-		}
-	}
-	if k.name == "AzureCluster" && isZero(spec.text(k.must("azureClient"), "")) != k.must("azureServicesAuthentication").has(root) {
-		return refuse("azureClient", "set exactly one of azureClient and azureServicesAuthentication")
-	}
-	if least := k.byPath["autoscaling.minNodeCount"]; least != nil {
-		low, _ := least.get(root)
-		if high, _ := k.must("autoscaling.maxNodeCount").get(root); low.Int() > high.Int() {
-			return refuse(least.path, "must be at most maxNodeCount, which is %d", high.Int())
-		}
-	}
-	return nil
 }

@@ -53,6 +53,10 @@ func (p *printer) declare(d protoreflect.Descriptor) {
 	switch d := d.(type) {
 	case protoreflect.MessageDescriptor:
 		p.line("// The settable fields of %s.", d.FullName())
+		if d.Fields().Len() == 0 {
+			p.line("message %s {}", d.Name()) // as buf format has it
+			return
+		}
 		p.block("message", d.Name(), func() { p.members(d) })
 	case protoreflect.EnumDescriptor:
 		p.line("// The values of %s.", d.FullName())
