@@ -181,11 +181,16 @@ func listAllGroups(p *project, r *rest.Request) (any, error) {
 	answer := object{"kind": "compute#instanceGroupManagerAggregatedList", "items": items}
 	var unreachable []string
 	for _, zone := range p.faults().MissingZones {
-		if isZone(zone) {
-			unreachable = append(unreachable, "zones/"+zone)
-			items["zones/"+zone] = scopedList{Warning: object{"code": "UNREACHABLE", "message": "The scope 'zones/" + zone + "' could not be reached."}}
-			answer["unreachables"] = unreachable
+		if !isZone(zone) {
+			continue
 		}
+		message := "The scope 'zones/" + zone + "' could not be reached."
+		if r.Query.Get("returnPartialSuccess") != "true" {
+			return nil, &compute.Error{Code: http.StatusServiceUnavailable, Reason: "backendError", Message: message}
+		}
+		unreachable = append(unreachable, "zones/"+zone)
+		items["zones/"+zone] = scopedList{Warning: object{"code": "UNREACHABLE", "message": message}}
+		answer["unreachables"] = unreachable
 	}
 	groups, err := page(p.listedGroups(), (*group).key, r, answer)
 	for _, g := range groups {
@@ -216,13 +221,13 @@ func listInstances(g *group, r *rest.Request) (any, error) {
 }
 
 // act starts a Compute operation on the group. As in Compute, it is done once the work is
-// scheduled, and the work follows.
-func (g *group) act(r *rest.Request, verb string, work func()) any {
+// scheduled, and the work follows. With a failure, the operation fails.
+func (g *group) act(r *rest.Request, verb string, failure error, work func()) any {
 	p := g.project()
 	api := p.api.options.Compute
 	op, finish := api.StartOperation(g.link(), "compute.instanceGroupManagers."+verb, r.Query.Get("requestId"))
 	p.after(api.OperationTime(), func() {
-		finish(nil)
+		finish(failure)
 		p.after(api.OperationTime(), work)
 	})
 	return op
@@ -255,10 +260,11 @@ func deleteInstances(g *group, r *rest.Request) (any, error) {
 			names = append(names, name)
 		}
 		if problem != "" && !request.SkipInstancesOnValidationError {
-			return nil, compute.Invalid("Invalid value for field 'resource.instances[%d]': '%s'. The instance %s '%s'.", i, link, problem, g.name())
+			failure := compute.Invalid("Invalid value for field 'resource.instances[%d]': '%s'. The instance %s '%s'.", i, link, problem, g.name())
+			return g.act(r, "deleteInstances", failure, func() {}), nil
 		}
 	}
-	return g.act(r, "deleteInstances", g.doom(names, true)), nil
+	return g.act(r, "deleteInstances", nil, g.doom(names, true)), nil
 }
 
 // doom marks instances for deletion, lowering the target if asked, and returns the step that deletes them.
@@ -285,7 +291,7 @@ func resizeGroup(g *group, r *rest.Request) (any, error) {
 	g.setTarget(size)
 	staying := g.staying()
 	stop := g.doom(staying[:max(len(staying)-size, 0)], false)
-	return g.act(r, "resize", func() {
+	return g.act(r, "resize", nil, func() {
 		stop()
 		g.grow()
 	}), nil

@@ -101,12 +101,11 @@ func (a *API) AddFaults(more Faults) {
 
 // ClearFaults ends every fault. Pools that a stockout left short fill up.
 func (a *API) ClearFaults() {
-	a.faults.Store(&Faults{})
+	hadStockouts := len(a.faults.Swap(&Faults{}).Stockouts) > 0
 	a.eachCluster(func(c *cluster) {
 		c.changed()
 		for _, np := range c.pools {
-			short := np.running() < np.target() && len(c.running) == 0
-			if np.resizable() && (short || np.state.Status == pb.NodePool_RUNNING_WITH_ERROR) {
+			if hadStockouts && np.resizable() {
 				np.startInstances()
 			}
 		}

@@ -239,8 +239,8 @@ func (c *cluster) retire(nodes map[*group][]string, done func()) {
 }
 
 // roll recreates the pool's nodes zone by zone, within its surge settings. A zone that cannot
-// supply a surge node fails the operation, and the remaining nodes stay as they are.
-func (np *pool) roll(op *operation, done func()) {
+// supply a surge node ends the roll with a cause, and the remaining nodes stay as they are.
+func (np *pool) roll(op *operation, done func(*pb.StatusCondition)) {
 	settings := np.state.UpgradeSettings
 	surge, unavailable := int(settings.MaxSurge), int(settings.MaxUnavailable)
 	if settings.GetStrategy() != pb.NodePoolUpdateStrategy_SURGE {
@@ -251,7 +251,7 @@ func (np *pool) roll(op *operation, done func()) {
 	inTurn(np.groups, func(g *group, nextGroup func()) {
 		inTurn(slices.Collect(slices.Chunk(g.staying(), max(surge+unavailable, 1))), func(batch []string, nextBatch func()) {
 			if g.stockedOut() {
-				op.finish(g.stockout(len(g.instances) + len(batch)))
+				done(g.stockout(len(g.instances) + len(batch)))
 				return
 			}
 			batch = slices.DeleteFunc(batch, func(name string) bool { return g.instances[name] == nil })
@@ -264,7 +264,7 @@ func (np *pool) roll(op *operation, done func()) {
 				nextBatch()
 			})
 		}, nextGroup)
-	}, done)
+	}, func() { done(nil) })
 }
 
 // inTurn runs a step for each item, each when the one before has called next, and then done.

@@ -59,16 +59,16 @@ func updateNodePool(np *pool, u *pb.UpdateNodePoolRequest) (*operation, error) {
 	recreate := slices.ContainsFunc(fields, func(field protoreflect.FieldDescriptor) bool { return !slices.Contains(keepsNodes, field.Name()) })
 	edit := func(state *pb.NodePool) error { return applyPoolUpdate(state, u) }
 	return np.update(pb.Operation_UPGRADE_NODES, edit, func(op *operation) {
-		settle := func() {
+		settle := func(failure *pb.StatusCondition) {
 			np.placeGroups(np.perZone())
-			np.settle(op.finish)
+			np.settle(func(cause *pb.StatusCondition) { op.finish(cmp.Or(failure, cause)) })
 		}
 		if recreate {
 			np.roll(op, settle)
 			return
 		}
 		np.relabelNodes()
-		settle()
+		settle(nil)
 	})
 }
 

@@ -1,0 +1,53 @@
+package emulator_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/windlass/windlass/emulator"
+	"github.com/windlass/windlass/emulator/controlplane"
+)
+
+// BenchmarkListFleet lists 10,000 clusters of 3 pools in 10 projects, and their instance groups' first pages.
+func BenchmarkListFleet(b *testing.B) {
+	const projects, clusters = 10, 10_000
+	e := emulator.New(emulator.Options{ControlPlanes: func(controlplane.Cluster) (controlplane.ControlPlane, error) {
+		return &fakePlane{nodes: map[string]*corev1.Node{}}, nil
+	}})
+	defer e.Close()
+	call := func(method, path, body string) string {
+		answer := httptest.NewRecorder()
+		if e.ServeHTTP(answer, httptest.NewRequest(method, path, strings.NewReader(body))); answer.Code != http.StatusOK {
+			b.Fatal(answer.Body)
+		}
+		return answer.Body.String()
+	}
+	start := time.Now()
+	for i := range clusters {
+		call("POST", fmt.Sprintf("/v1/projects/p%d/locations/us-central1-a/clusters", i%projects),
+			fmt.Sprintf(`{"cluster": {"name": "c%d", "nodePools": [{"name": "a"}, {"name": "b"}, {"name": "c"}]}}`, i))
+	}
+	creating := time.Since(start)
+	list := func() {
+		for p := range projects {
+			call("GET", fmt.Sprintf("/v1/projects/p%d/locations/-/clusters", p), "")
+			call("GET", fmt.Sprintf("/compute/v1/projects/p%d/aggregated/instanceGroupManagers", p), "")
+		}
+	}
+	list() // fills the caches
+	for b.Loop() {
+		list()
+	}
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	b.ReportMetric(creating.Seconds(), "s-to-create")
+	b.ReportMetric(float64(memory.HeapAlloc>>20), "MiB-held")
+}
