@@ -139,6 +139,14 @@ func PoolCalls(name string, want *gkev1.NodePool, observed *containerpb.NodePool
 	return calls
 }
 
+// Sendable returns what of a live pool may be sent back in an update: nothing read-only, and none
+// of the node labels and taints that GKE adds itself.
+func Sendable(observed *containerpb.NodePool) *containerpb.NodePool {
+	pool := converted(observed, &gkev1.NodePool{})
+	dropGKEMarks(pool, nil)
+	return converted(pool, &containerpb.NodePool{})
+}
+
 // ClusterCalls is PoolCalls for a cluster. The control plane's version is left to
 // NextControlPlaneVersion.
 func ClusterCalls(name string, want *gkev1.Cluster, observed *containerpb.Cluster, diffs []Difference) []Call {

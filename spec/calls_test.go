@@ -54,6 +54,10 @@ func TestPoolCalls(t *testing.T) {
 	}
 }
 
+func TestSendable(t *testing.T) {
+	expectMessage(t, Sendable(livePool(`etag: e, config: {labels: {a: b, sandbox.gke.io/runtime: gvisor}}`)), `config: {labels: {a: b}}`)
+}
+
 func TestClusterCalls(t *testing.T) {
 	const ranges = `ipAllocationPolicy: {additionalPodRangesConfig: {podRangeNames: `
 	for _, c := range []struct {

@@ -103,7 +103,7 @@ func TestRecordedResourcesAdoptAndRecreate(t *testing.T) {
 		for _, pool := range cluster.GetNodePools() {
 			checkAdoptedPool(t, pool)
 		}
-		again := converted(Recreated(cluster, &gkev1.Cluster{}, nil), &gkev1.Cluster{})
+		again := converted(Recreated(cluster, nil, nil), &gkev1.Cluster{})
 		if err := Validate(again); err != nil {
 			t.Errorf("the replacement is invalid: %v", err)
 		}
@@ -118,7 +118,7 @@ func TestRecordedResourcesAdoptAndRecreate(t *testing.T) {
 func checkAdoptedPool(t *testing.T, pool *containerpb.NodePool) {
 	want := AdoptPool(pool)
 	checkAdopted(t, want, pool, Successor(pool, want, nil))
-	if image := Successor(pool, &gkev1.NodePool{}, nil).GetConfig().GetNodeImageConfig(); image != nil {
+	if image := Successor(pool, nil, nil).GetConfig().GetNodeImageConfig(); image != nil {
 		t.Errorf("the successor is pinned to GKE's image %v", image)
 	}
 }
