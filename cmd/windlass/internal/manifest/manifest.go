@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 const (
@@ -31,6 +32,9 @@ type Resource interface {
 	proto.Message
 	GetName() string
 	GetEtag() string
+	GetCreateTime() *timestamppb.Timestamp
+	GetUpdateTime() *timestamppb.Timestamp
+	GetReconciling() bool
 }
 
 // Document is one declaration. Pools written inside a cluster become documents of their own.

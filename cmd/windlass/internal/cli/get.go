@@ -1,0 +1,262 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
+)
+
+type getOptions struct {
+	selector string
+	full     bool
+	limit    int
+}
+
+// kindWord returns the kind that a first argument spells, or "".
+func kindWord(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	switch word := strings.TrimSuffix(strings.ToLower(args[0]), "s"); word {
+	case "cluster", "pool", "operation", "fleet", "version":
+		return word
+	case "nodepool", "node-pool":
+		return "pool"
+	default:
+		return ""
+	}
+}
+
+func (a *app) getCommand() *cobra.Command {
+	var options getOptions
+	cmd := &cobra.Command{
+		Use:   "get [clusters|pools|operations|fleet|versions] [NAME...]",
+		Short: "List or print clusters, pools and operations",
+		Example: `  windlass get clusters -l env=prod
+  windlass get pools prod
+  windlass get prod/web -o yaml
+  windlass get versions -p my-project --location us-central1`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			kind := kindWord(args)
+			if kind != "" {
+				args = args[1:]
+			}
+			return a.get(cmd.Context(), kind, args, options)
+		},
+	}
+	cmd.Flags().StringVarP(&options.selector, "selector", "l", "", "only clusters whose labels match, such as env=prod,tier!=edge")
+	cmd.Flags().BoolVar(&options.full, "full", false, "with -o, include the cloud's own resource as status.observed")
+	cmd.Flags().IntVar(&options.limit, "limit", 50, "the most operations to list; 0 for all")
+	return a.takesNames(cmd, clusters|pools)
+}
+
+func (a *app) get(ctx context.Context, kind string, names []string, options getOptions) error {
+	view := pb.View_BASIC
+	if options.full && a.format != "" {
+		view = pb.View_FULL
+	}
+	switch {
+	case options.selector != "" && (len(names) > 0 || !slices.Contains([]string{"", "cluster", "pool"}, kind)):
+		return errors.New("--selector goes with `get clusters` or `get pools`, and no names")
+	case len(names) > 0 && (kind == "fleet" || kind == "version"):
+		return fmt.Errorf("get %s takes no names; for a cluster of that name, write `get cluster NAME`", kind)
+	case kind == "fleet":
+		fleet, err := a.api.GetFleet(ctx, &pb.GetFleetRequest{})
+		if err != nil {
+			return err
+		}
+		return a.showFleet(fleet)
+	case kind == "version":
+		return a.getVersions(ctx)
+	case kind == "operation" || len(names) > 0 && isOperation(names[0]):
+		return a.getOperations(ctx, names, options.limit)
+	case kind == "pool" && !slices.ContainsFunc(names, func(name string) bool { return kindOf(name) == pools }):
+		return a.getPoolsOf(ctx, names, options.selector, view)
+	case len(names) > 0:
+		return a.getNamed(ctx, map[string]kinds{"": clusters | pools, "cluster": clusters, "pool": pools}[kind], names, view)
+	}
+	found, err := a.listClusters(ctx, a.parent(), options.selector, view)
+	if err != nil {
+		return err
+	}
+	return show(a, found, false, resourceHeader, func(c *pb.Cluster) []any { return resourceRow(c) })
+}
+
+func (a *app) getNamed(ctx context.Context, allowed kinds, names []string, view pb.View) error {
+	full, err := a.resolve(ctx, allowed, names...)
+	if err != nil {
+		return err
+	}
+	found, err := mapAll(full, func(name string) (manifest.Resource, error) { return a.getResource(ctx, name, view) })
+	if err != nil {
+		return err
+	}
+	return show(a, found, len(names) == 1, resourceHeader, resourceRow)
+}
+
+func (a *app) getResource(ctx context.Context, name string, view pb.View) (manifest.Resource, error) {
+	if kindOf(name) == pools {
+		return a.api.GetNodePool(ctx, &pb.GetNodePoolRequest{Name: name, View: view})
+	}
+	return a.api.GetCluster(ctx, &pb.GetClusterRequest{Name: name, View: view})
+}
+
+func (a *app) getPoolsOf(ctx context.Context, names []string, selector string, view pb.View) error {
+	parents, err := a.resolve(ctx, clusters, names...)
+	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		parents = []string{a.parent() + "/clusters/-"}
+	}
+	lists, err := mapAll(parents, func(parent string) ([]*pb.NodePool, error) { return a.listPools(ctx, parent, view) })
+	if err != nil {
+		return err
+	}
+	found := slices.Concat(lists...)
+	if selector != "" {
+		matching, err := a.listClusters(ctx, a.parent(), selector, pb.View_BASIC)
+		if err != nil {
+			return err
+		}
+		selected := indexByName(matching)
+		found = slices.DeleteFunc(found, func(p *pb.NodePool) bool { return selected[clusterOf(p.Name)] == nil })
+	}
+	return show(a, found, false, "NAME PROJECT LOCATION STATE VERSION MACHINE NODES GKE-POOL AGE NOTES", func(p *pb.NodePool) []any {
+		return slices.Insert(slices.Insert(resourceRow(p), 6, any(p.GetStatus().GetGkeNodePool())), 5, any(p.GetSpec().GetConfig().GetMachineType()))
+	})
+}
+
+func indexByName[R manifest.Resource](resources []R) map[string]R {
+	index := make(map[string]R, len(resources))
+	for _, r := range resources {
+		index[r.GetName()] = r
+	}
+	return index
+}
+
+// resourceStatus is what the statuses of clusters and pools have in common.
+type resourceStatus interface {
+	GetState() pb.State
+	GetConditions() []*pb.Condition
+	GetDrift() []*pb.Drift
+	GetVersion() string
+	GetNodeCount() int32
+}
+
+func statusOf(r manifest.Resource) resourceStatus {
+	if pool, ok := r.(*pb.NodePool); ok {
+		return pool.GetStatus()
+	}
+	cluster, _ := r.(*pb.Cluster)
+	return cluster.GetStatus()
+}
+
+const resourceHeader = "NAME PROJECT LOCATION STATE VERSION NODES AGE NOTES"
+
+func resourceRow(r manifest.Resource) []any {
+	s := statusOf(r)
+	var notes []string
+	for _, c := range s.GetConditions() {
+		if !slices.Contains(notes, c.Reason) {
+			notes = append(notes, c.Reason)
+		}
+	}
+	if n := len(s.GetDrift()); n > 0 {
+		notes = append(notes, count(n, "drifted field"))
+	}
+	name := r.GetName()
+	return []any{
+		shortName(name), projectOf(name), locationOf(name), s.GetState(), s.GetVersion(), s.GetNodeCount(),
+		age(r.GetCreateTime()), strings.Join(notes, ", "),
+	}
+}
+
+func isOperation(name string) bool { return isFullName(name) && part(name, 4) == "operations" }
+
+func metadataOf(op *longrunningpb.Operation) *pb.OperationMetadata {
+	metadata := &pb.OperationMetadata{}
+	_ = op.GetMetadata().UnmarshalTo(metadata) // what cannot be read shows as empty
+	return metadata
+}
+
+func (a *app) getOperations(ctx context.Context, names []string, limit int) error {
+	lists, err := mapAll(names, func(name string) ([]*longrunningpb.Operation, error) {
+		if !isOperation(name) {
+			return nil, nil
+		}
+		op, err := a.api.GetOperation(ctx, &longrunningpb.GetOperationRequest{Name: name})
+		return []*longrunningpb.Operation{op}, err
+	})
+	if err != nil {
+		return err
+	}
+	found := slices.Concat(lists...)
+	targets, err := a.resolve(ctx, clusters|pools, slices.DeleteFunc(slices.Clone(names), isOperation)...)
+	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		targets = []string{""}
+	}
+	for _, target := range targets {
+		listed, err := a.listOperations(ctx, target, limit)
+		if err != nil {
+			return err
+		}
+		found = append(found, listed...)
+	}
+	return show(a, found, len(names) == 1 && isOperation(names[0]), "TARGET VERB RESULT AUTHOR AGE NAME", func(op *longrunningpb.Operation) []any {
+		m, result := metadataOf(op), "running"
+		if op.Done {
+			result = codes.Code(op.GetError().GetCode()).String()
+		}
+		return []any{shortName(m.Target), m.Verb, result, m.Author, age(m.CreateTime), op.Name}
+	})
+}
+
+// listOperations lists a target's operations, or with no target all that are in scope.
+func (a *app) listOperations(ctx context.Context, target string, limit int) ([]*longrunningpb.Operation, error) {
+	request := &longrunningpb.ListOperationsRequest{Name: a.parent()}
+	if target != "" {
+		request.Name, _, _ = strings.Cut(target, "/clusters/")
+		request.Filter = fmt.Sprintf("target=%q", target)
+	}
+	return collect(limit, func(size int32, token string) ([]*longrunningpb.Operation, string, error) {
+		request.PageSize, request.PageToken = size, token
+		page, err := a.api.ListOperations(ctx, request)
+		return page.GetOperations(), page.GetNextPageToken(), err
+	})
+}
+
+func (a *app) showFleet(fleet *pb.Fleet) error {
+	return show(a, []*pb.Fleet{fleet}, true, "PAUSED MAX-CONCURRENT-ROTATIONS REASON", func(f *pb.Fleet) []any {
+		return []any{f.Paused, f.MaxConcurrentRotations, f.PauseReason}
+	})
+}
+
+func (a *app) getVersions(ctx context.Context) error {
+	if a.project == "" || a.location == "" {
+		return errors.New("versions differ by place: give --project and --location")
+	}
+	config, err := a.api.GetServerConfig(ctx, &pb.GetServerConfigRequest{Name: a.parent() + "/serverConfig"})
+	if err != nil {
+		return err
+	}
+	if a.format != "" {
+		return writeMessages(a.Out, a.format, []*containerpb.ServerConfig{config}, true)
+	}
+	return writeTable(a.Out, "", "CHANNEL DEFAULT VERSIONS", config.Channels, func(c *containerpb.ServerConfig_ReleaseChannelConfig) []any {
+		return []any{c.Channel, c.DefaultVersion, strings.Join(c.ValidVersions, " ")}
+	})
+}

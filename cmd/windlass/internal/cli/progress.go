@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+)
+
+const barWidth = 20
+
+// progress shows the targets of a wait: redrawn in place on a terminal, and elsewhere as a line
+// for each thing that is new.
+type progress struct {
+	page
+	footer func() string
+	start  time.Time
+	fd     int
+	live   bool
+	drawn  int             // lines on the terminal that the next drawing replaces
+	shown  map[string]bool // the plain lines of the last update
+}
+
+type line struct {
+	colour colour
+	text   string
+	bar    string // shown on a terminal only
+}
+
+func (a *app) newProgress() *progress {
+	out := a.forPeople()
+	fd, live := terminal(out)
+	return &progress{page: a.newPage(out), footer: a.Footer, start: time.Now(), fd: fd, live: live && a.Getenv("TERM") != "dumb"}
+}
+
+func (p *progress) elapsed() time.Duration { return time.Since(p.start).Round(time.Second) }
+
+func (p *progress) update(targets []*target, queued int) {
+	p.erase()
+	var lines []line
+	listed := map[string]bool{}
+	for _, t := range targets {
+		switch {
+		case t.err != nil:
+			p.linef(red, "%s: failed after %v", shortName(t.name), p.elapsed())
+		case t.done:
+			p.linef(green, "%s: done after %v", shortName(t.name), p.elapsed())
+		default:
+			for _, l := range targetLines(t) {
+				if !listed[l.text] {
+					listed[l.text], lines = true, append(lines, l)
+				}
+			}
+		}
+	}
+	if p.live {
+		p.draw(lines, queued)
+	} else {
+		for _, l := range lines {
+			if !p.shown[l.text] {
+				p.linef(plain, "%5v  %s", p.elapsed(), l.text)
+			}
+		}
+	}
+	p.shown = listed
+	_ = p.Flush() // the wait matters more than its display
+}
+
+func (p *progress) draw(lines []line, queued int) {
+	width, height, err := term.GetSize(p.fd)
+	if err != nil || width < 2 || height < 3 {
+		width, height = 80, 24
+	}
+	summary := p.elapsed().String()
+	if queued > 0 {
+		summary += fmt.Sprintf(", %d more to follow", queued)
+	}
+	if p.footer != nil {
+		summary += "  " + p.footer()
+	}
+	// Rows are broken here, and kept to the screen, so that erase knows how many there are.
+	for _, l := range append(lines, line{colour: faint, text: summary}) {
+		for text := []rune(printable(l.bar + l.text)); len(text) > 0 && p.drawn < height-1; p.drawn++ {
+			n := min(len(text), width-1)
+			p.linef(l.colour, "%s", string(text[:n]))
+			text = text[n:]
+		}
+	}
+}
+
+func (p *progress) erase() {
+	if p.drawn > 0 {
+		_, _ = fmt.Fprintf(p, "\r\x1b[%dA\x1b[J", p.drawn)
+		p.drawn = 0
+	}
+}
+
+func (p *progress) clear() {
+	p.erase()
+	_ = p.Flush()
+}
+
+func targetLines(t *target) (lines []line) {
+	for _, r := range t.resources {
+		s, name := statusOf(r), shortName(r.GetName())
+		if !r.GetReconciling() && r.GetName() != t.name {
+			continue
+		}
+		switch status, _ := s.(*pb.NodePoolStatus); {
+		case status.GetRotation() != nil:
+			rotation := status.Rotation
+			lines = append(lines, line{text: fmt.Sprintf("%s: %s, %s", name, s.GetState(), rotationLine(rotation)), bar: bar(rotationShare(rotation))})
+		case s.GetState() != pb.State_RUNNING:
+			lines = append(lines, line{text: fmt.Sprintf("%s: %s", name, s.GetState())})
+		}
+		if status, ok := s.(*pb.ClusterStatus); ok {
+			if share, ok := trafficShare(status); ok {
+				lines = append(lines, line{text: fmt.Sprintf("%s: traffic at %.0f%%", name, 100*share), bar: bar(share)})
+			}
+		}
+		for _, c := range s.GetConditions() {
+			lines = append(lines, line{colour: conditionColour(c), text: name + ": " + conditionLine(c)})
+		}
+	}
+	return lines
+}
+
+func rotationLine(r *pb.Rotation) string {
+	text := strings.ToLower(r.Phase.String())
+	if r.RollingBack {
+		text = "rolling back: " + text
+	}
+	if r.NodesTotal > 0 {
+		text += fmt.Sprintf(", %d/%d nodes emptied, %d/%d pods moved", r.NodesMoved, r.NodesTotal, r.PodsMoved, r.PodsTotal)
+	}
+	return text
+}
+
+// rotationShare gives half of the bar to the drain, and a tenth to each other phase.
+func rotationShare(r *pb.Rotation) float64 {
+	share := 0.1 * float64(r.Phase-pb.Rotation_PREFLIGHT)
+	switch {
+	case r.Phase > pb.Rotation_DRAINING:
+		share += 0.4
+	case r.Phase == pb.Rotation_DRAINING:
+		share += 0.5 * float64(r.PodsMoved+r.NodesMoved) / float64(max(1, r.PodsTotal+r.NodesTotal))
+	}
+	return share
+}
+
+// trafficShare returns the mean capacity of a cluster's backends, while its traffic is being moved.
+func trafficShare(s *pb.ClusterStatus) (share float64, moving bool) {
+	for _, b := range s.GetBackends() {
+		if b.Attached {
+			share += float64(b.Capacity) / float64(len(s.Backends))
+			moving = moving || b.Capacity < 1
+		}
+	}
+	return share, moving
+}
+
+func bar(share float64) string {
+	filled := min(barWidth, max(0, int(share*barWidth+0.5)))
+	return strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled) + " "
+}

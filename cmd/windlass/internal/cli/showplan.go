@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+)
+
+func (a *app) showChangeSet(set *changeSet) error {
+	if a.format != "" {
+		file, err := newPlanFile(set)
+		if err != nil {
+			return err
+		}
+		return writeValue(a.Out, a.format, file)
+	}
+	p := a.newPage(a.Out)
+	p.changeSet(set)
+	return p.Flush()
+}
+
+// fullPlan returns the server's plan, with the changes of declaration that need nothing of the cloud.
+func (w *write) fullPlan() *pb.Plan {
+	plan := &pb.Plan{}
+	proto.Merge(plan, w.plan)
+	planned := map[string][]string{}
+	for _, c := range plan.Changes {
+		planned[c.Resource] = append(planned[c.Resource], c.Field)
+	}
+	for _, i := range w.items() {
+		for _, c := range difference(i.stored, i.Resource) {
+			if !slices.ContainsFunc(planned[c.Resource], func(field string) bool { return overlaps(field, c.Field) }) {
+				plan.Changes = append(plan.Changes, c)
+			}
+		}
+	}
+	return plan
+}
+
+var pathPunctuation = strings.NewReplacer(`["`, ".", "[", ".", `"]`, "", "]", "")
+
+// overlaps reports whether one field's path is the other's, or leads into it.
+func overlaps(a, b string) bool {
+	a, b = pathPunctuation.Replace(a)+".", pathPunctuation.Replace(b)+"."
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+func (p page) changeSet(set *changeSet) {
+	for _, w := range set.writes {
+		var created []string
+		for _, i := range w.items() {
+			if i.stored == nil {
+				created = append(created, i.GetName())
+			}
+		}
+		p.plan(w.fullPlan(), created)
+		p.linef(plain, "")
+	}
+	totals := map[string]int{}
+	for _, i := range set.items {
+		totals[i.action()]++
+		if !i.changed && needsAttention(statusOf(i.stored)) {
+			p.linef(bold, "= %s", i.GetName())
+			p.standing(i)
+			p.linef(plain, "")
+		}
+	}
+	if len(set.writes) == 0 {
+		p.linef(green, "No changes: %s already declared.", count(len(set.items), "resource"))
+		return
+	}
+	p.linef(bold, "Plan: %d to create, %d to update, %d unchanged.", totals["create"], totals["update"], totals["none"])
+}
+
+func needsAttention(s resourceStatus) bool {
+	return s.GetState() != pb.State_RUNNING || len(s.GetDrift()) > 0
+}
+
+// standing says where the cloud is not at a declaration that stays as it is.
+func (p page) standing(i *item) {
+	if s := statusOf(i.stored); needsAttention(s) {
+		p.linef(plain, "    state: %s", s.GetState())
+		p.notices("    ", s)
+	}
+}
+
+// plan shows one write. Created names the resources that it makes.
+func (p page) plan(plan *pb.Plan, created []string) {
+	changes := map[string][]*pb.Change{}
+	names := slices.Clone(created)
+	for _, c := range plan.GetChanges() {
+		changes[c.Resource], names = append(changes[c.Resource], c), append(names, c.Resource)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		isNew := slices.Contains(created, name)
+		p.linef(bold, "%s %s", map[bool]string{true: "+", false: "~"}[isNew], name)
+		for _, c := range changes[name] {
+			p.change(c, isNew)
+		}
+	}
+	for _, action := range plan.GetActions() {
+		p.linef(plain, "  will: %s", action)
+	}
+	if plan.GetPeakNodes() > plan.GetCurrentNodes() {
+		p.linef(plain, "  nodes: %d now, %d at the peak, which take %d pod addresses", plan.CurrentNodes, plan.PeakNodes, plan.PeakPodAddresses)
+	}
+	for _, disruption := range plan.GetDisruptions() {
+		p.linef(red, "  disrupts: %s", disruption)
+	}
+	for _, c := range plan.GetConditions() {
+		p.condition("  ", c)
+	}
+}
+
+func (p page) change(c *pb.Change, isNew bool) {
+	class := "  (" + strings.ToLower(c.Class.String()) + ")"
+	switch {
+	case isNew:
+		class = ""
+	case c.Class == pb.Change_CLASS_UNSPECIFIED:
+		class = "  (declaration)"
+	case c.Class == pb.Change_INITIAL:
+		class = "  (initial: used at creation only)"
+	}
+	switch {
+	case c.Action == pb.Change_RELEASE:
+		p.linef(faint, "    - %s  (stays as it is, no longer managed)", c.Field)
+	case c.Action == pb.Change_REPORT:
+		p.linef(yellow, "    ! %s: is %s, declared %s  (drift, only reported)", c.Field, c.OldValue, c.NewValue)
+	case c.NewValue == "":
+		p.linef(red, "    - %s: %s%s", c.Field, c.OldValue, class)
+	case c.OldValue == "":
+		p.linef(green, "    + %s: %s%s", c.Field, c.NewValue, class)
+	default:
+		p.linef(yellow, "    ~ %s: %s -> %s%s", c.Field, c.OldValue, c.NewValue, class)
+	}
+}
