@@ -109,13 +109,16 @@ type Shift struct {
 	Before []BackendBefore `json:"before,omitempty"`
 	// Paused holds the replicas of each autoneg Deployment that was scaled to zero, by namespace/name.
 	Paused map[string]int32 `json:"paused,omitempty"`
+	// Releasing is set once traffic is back, while those are scaled up again.
+	Releasing bool `json:"releasing,omitempty"`
 }
 
 // BackendBefore is what a backend is brought back to.
 type BackendBefore struct {
 	Backend
 	Capacity float32 `json:"capacity"`
-	Serving  bool    `json:"serving,omitempty"`
+	// Weight is the traffic that its healthy endpoints could take.
+	Weight float64 `json:"weight,omitempty"`
 }
 
 // Teardown is a deletion or replacement that has passed its checks.
@@ -124,6 +127,8 @@ type Teardown struct {
 	Generation int64         `json:"generation"`
 	Replace    bool          `json:"replace,omitempty"`
 	Phase      TeardownPhase `json:"phase"`
+	// Detaching is set once the cluster has no traffic, and its connections have drained.
+	Detaching bool `json:"detaching,omitempty"`
 	// Cluster is the marshalled cloud resource that a replacement is modelled on.
 	Cluster []byte `json:"cluster,omitempty"`
 	// Sizes holds its pools' nodes in each zone, by GKE name.
@@ -204,6 +209,8 @@ type Move struct {
 	// that Kubernetes still lists.
 	Batch   []string `json:"batch,omitempty"`
 	Removed []string `json:"removed,omitempty"`
+	// LastNodes is set when the cluster has no other nodes, so that GKE's own pods cannot move.
+	LastNodes bool `json:"lastNodes,omitempty"`
 	// Cordoned is set if this move, or one that it superseded, may have cordoned nodes.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// CordonedAt is when the drain began.

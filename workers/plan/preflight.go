@@ -1,0 +1,195 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+)
+
+func (p *pool) preflightRotation(next successor) bool {
+	if !slices.ContainsFunc(p.members, func(m *member) bool { return !p.nodeless(m) }) {
+		return true
+	}
+	kube, ok := need[*Kube](&p.subject, AskKube{})
+	return ok && p.preflight(kube, p.nodesOf(kube, p.members...), &next)
+}
+
+// preflight names whatever would stall or strand a pod on the leaving nodes, and reports whether
+// there is nothing. next is nil when no pool takes their place.
+func (p *pool) preflight(kube *Kube, leaving []*corev1.Node, next *successor) bool {
+	if p.live(p.Requests.Force) {
+		return true
+	}
+	w, refuges := p.workloads(kube), p.refuges(kube, leaving)
+	if move := p.Memory.Move; move != nil {
+		p.measure(move, w, leaving, nil)
+	}
+	pods := slices.DeleteFunc(w.podsOn(leaving, next == nil && len(refuges) == 0), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	if len(pods) == 0 {
+		return true
+	}
+	var berths []berth
+	if next != nil {
+		var ok bool
+		if berths, ok = p.futureBerths(w, leaving[0], next.request); !ok {
+			return false
+		}
+	}
+	check := &preflight{pool: p, workloads: w, clean: true}
+	check.capacity(pods, refuges, next, berths)
+	berths = append(berths, kindsOf(w, refuges)...)
+	bindings, ok := p.bindings()
+	if !ok {
+		return false
+	}
+
+	checked := map[*workload]bool{}
+	for _, pod := range pods {
+		// Replicas are alike, except for their disks and their marks.
+		if owner := w.of[pod]; !checked[owner] || len(w.volumesOf(pod)) > 0 {
+			check.placement(pod, berths)
+		}
+		check.eviction(pod)
+		if owner := w.of[pod]; !checked[owner] {
+			checked[owner] = true
+			check.cautions(pod, bindings)
+		}
+	}
+	for _, b := range bindings.behind(w, leaving) {
+		check.clean = p.bindingRouted(b, nil) && check.clean
+	}
+	check.report()
+	return check.clean
+}
+
+type preflight struct {
+	*pool
+	workloads *workloads
+	clean     bool
+	named     map[string]bool
+	// warnings are grouped by reason, and reported after what blocks.
+	warnings map[string][]string
+}
+
+// found names a workload once for each reason.
+func (c *preflight) found(pod *corev1.Pod, reason, message string) {
+	c.clean = false
+	if key := reason + c.workloads.of[pod].key; !c.named[key] {
+		c.named = with(c.named, key, true)
+		c.block(reason, "%s", message)
+	}
+}
+
+// kindsOf returns one node of each pool and zone.
+func kindsOf(w *workloads, nodes []*corev1.Node) (berths []berth) {
+	kinds := map[string]*corev1.Node{}
+	for _, node := range nodes {
+		kind := node.Labels[GKEPoolLabel] + "/" + node.Labels[corev1.LabelTopologyZone]
+		if kinds[kind] == nil || node.Name < kinds[kind].Name {
+			kinds[kind] = node
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		berths = append(berths, w.berthOf(kinds[kind]))
+	}
+	return berths
+}
+
+func (c *preflight) placement(pod *corev1.Pod, berths []berth) {
+	var reason, why string
+	for _, b := range berths {
+		next, message := c.misfit(c.workloads, pod, b)
+		if next == "" {
+			return
+		}
+		// The first kind of node is the successor's, whose trouble is the one to cure.
+		reason, why = cmp.Or(reason, next), cmp.Or(why, message)
+	}
+	if len(berths) == 0 {
+		reason, why = "NO_MATCHING_NODE", "no other node would remain; add a pool, or delete the workload"
+	}
+	c.found(pod, reason, fmt.Sprintf("pod %s could not run again: %s", nameOf(pod), why))
+}
+
+func (c *preflight) eviction(pod *corev1.Pod) {
+	if reason, message := c.workloads.unevictable(pod); reason != "" {
+		c.found(pod, reason, message)
+	}
+	if pod.Annotations[safeToEvictAnnotation] == "false" {
+		c.caution("NOT_SAFE_TO_EVICT", nameOf(pod))
+	}
+}
+
+// capacity checks sums only: it is there to catch a pool that is plainly too small.
+func (c *preflight) capacity(pods []*corev1.Pod, refuges []*corev1.Node, next *successor, future []berth) {
+	var free room
+	for _, node := range refuges {
+		if c.livePool(node.Labels[GKEPoolLabel]).GetAutoscaling().GetEnabled() {
+			return
+		}
+		free = free.plus(c.workloads.berthOf(node).room, 1).plus(requests(c.workloads.onNode[node.Name]...), -1)
+	}
+	if next != nil && len(future) > 0 {
+		if next.member.Held || next.request.GetAutoscaling().GetEnabled() {
+			return
+		}
+		free = free.plus(future[0].room, int64(next.size))
+	}
+	if needs := requests(pods...); !free.holds(needs) && len(refuges)+len(future) > 0 {
+		c.clean = false
+		c.block("NOT_ENOUGH_ROOM", "the %s to move request %s, and the nodes that would remain have %s free for %d pods; "+
+			"raise nodeCount, or choose a larger machine type", count(len(pods), "pod"), needs, free, max(0, free.pods))
+	}
+}
+
+var cautions = map[string]string{
+	"LOCAL_DATA":        "these are moved, and lose what is in their emptyDir volumes: %s",
+	"NOT_SAFE_TO_EVICT": "the drain will wait for these pods, which are marked safe-to-evict: \"false\": %s",
+	"SINGLE_REPLICA":    "these have one replica that cannot be started twice, so they are down while it moves: %s",
+	"NO_SHUTDOWN_DELAY": "these are behind a NEG with no preStop hook, and drop requests unless they go on serving after SIGTERM: %s",
+	"NEG_NOT_MANAGED":   "these Services have NEGs but no autoneg annotation, so Windlass neither registers nor health-checks them: %s",
+}
+
+func (c *preflight) caution(reason, name string) {
+	if !c.named[reason+name] {
+		c.named = with(c.named, reason+name, true)
+		c.warnings = with(c.warnings, reason, append(c.warnings[reason], name))
+	}
+}
+
+func (c *preflight) cautions(pod *corev1.Pod, bindings *bindings) {
+	owner := c.workloads.of[pod]
+	if managedByGKE(pod.Namespace) {
+		return
+	}
+	if slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
+		c.caution("LOCAL_DATA", owner.String())
+	}
+	if owner.replicas != nil && owner.desired() == 1 && !c.workloads.surges(owner, pod) {
+		c.caution("SINGLE_REPLICA", owner.String())
+	}
+	unstated := bindings.unstated.selecting(pod)
+	for _, service := range unstated {
+		c.caution("NEG_NOT_MANAGED", service)
+	}
+	delays := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Lifecycle != nil && c.Lifecycle.PreStop != nil })
+	if !delays && len(bindings.of(pod))+len(unstated) > 0 {
+		c.caution("NO_SHUTDOWN_DELAY", owner.String())
+	}
+}
+
+// report gives the warnings as conditions and, when the move goes ahead, as events that outlast them.
+func (c *preflight) report() {
+	for _, reason := range slices.Sorted(maps.Keys(c.warnings)) {
+		message := fmt.Sprintf(cautions[reason], some(c.warnings[reason]))
+		c.note(pb.Condition_WARNING, reason, message)
+		if c.clean {
+			c.event(reason, "%s", message)
+		}
+	}
+}

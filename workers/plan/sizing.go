@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/grpc/codes"
+)
+
+const (
+	defaultMachineType = "e2-medium"
+	defaultPodsPerNode = 110
+	mostNodesPerZone   = 1000
+)
+
+// sizes returns a GKE pool's nodes by zone. The pool itself has no size: its instance groups do.
+func (p *pass) sizes(live *containerpb.NodePool) (sizes map[string]int32, known bool) {
+	sizes, known = map[string]int32{}, true
+	for _, link := range live.GetInstanceGroupUrls() {
+		size, found := p.Cloud.Sizes[Path(link)]
+		// A broken pool's links may lead nowhere for good.
+		known = known && (found || live.GetStatus() == containerpb.NodePool_ERROR)
+		sizes[Zone(link)] += size
+	}
+	return sizes, known
+}
+
+// needSizes is sizes for work that cannot go on without them.
+func (s *subject) needSizes(live *containerpb.NodePool) (map[string]int32, bool) {
+	sizes, known := s.sizes(live)
+	if !known {
+		reason := "they are not listed"
+		if s.Cloud.SizesErr != nil {
+			reason = s.Cloud.SizesErr.Message
+		}
+		s.wait("SIZE_UNKNOWN", "cannot read the instance groups of %s: %s", live.GetName(), reason)
+		s.retryIn(unreadableRetry)
+	}
+	return sizes, known
+}
+
+func total(sizes map[string]int32) (nodes int32) {
+	for _, size := range sizes {
+		nodes += size
+	}
+	return nodes
+}
+
+func ceilDiv(a, b int32) int32 { return (a + b - 1) / max(b, 1) }
+
+// fixedSize reports whether nodeCount decides the pool's size.
+func (p *pool) fixedSize() bool {
+	if p.Resource.NodeCount == nil {
+		return false
+	}
+	autoscaled := p.want().GetAutoscaling().GetEnabled()
+	if wanted := p.want().GetAutoscaling(); (wanted == nil || wanted.Enabled == nil) && len(p.members) > 0 {
+		autoscaled = p.members[0].view().GetAutoscaling().GetEnabled()
+	}
+	return !autoscaled && (!p.Memory.CountFloats || p.countEdited())
+}
+
+func (p *pool) countEdited() bool {
+	return p.Memory.Count == nil || *p.Memory.Count != p.Resource.GetNodeCount()
+}
+
+// startingSize is the nodes in each zone of a pool that has no predecessor. GKE would start an
+// autoscaled pool with none, whatever its minimum.
+func (p *pool) startingSize(request *containerpb.NodePool, zones int32) int32 {
+	size := int32(1)
+	switch {
+	case p.Resource.NodeCount != nil:
+		size = p.Resource.GetNodeCount()
+	case p.want().InitialNodeCount != nil:
+		size = p.want().GetInitialNodeCount()
+	case request.GetAutoscaling().GetEnabled():
+		size = 0
+	}
+	return withinBounds(size, request.GetAutoscaling(), zones)
+}
+
+func withinBounds(perZone int32, autoscaling *containerpb.NodePoolAutoscaling, zones int32) int32 {
+	switch {
+	case !autoscaling.GetEnabled():
+		return min(perZone, mostNodesPerZone)
+	case autoscaling.GetTotalMaxNodeCount() > 0:
+		return min(max(perZone, ceilDiv(autoscaling.GetTotalMinNodeCount(), zones)), max(1, autoscaling.GetTotalMaxNodeCount()/zones))
+	}
+	return min(max(perZone, autoscaling.GetMinNodeCount()), autoscaling.GetMaxNodeCount())
+}
+
+// successorSize is the nodes in each zone that hold what oldNodes of the old pool held.
+func (p *pool) successorSize(old, next *containerpb.NodePool, oldNodes int32) (int32, bool) {
+	if p.fixedSize() {
+		return p.Resource.GetNodeCount(), true
+	}
+	ratio := float64(podsPerNode(old, p.observed)) / float64(podsPerNode(next, p.observed))
+	if machineType(old) == machineType(next) {
+		ratio = max(ratio, 1)
+	} else {
+		from, fromKnown := p.machine(old)
+		to, toKnown := p.machine(next)
+		if !fromKnown || !toKnown {
+			return 0, false
+		}
+		if next.GetAutoscaling().GetEnabled() && ratio <= 1 {
+			// Fewer, larger machines will do: the autoscaler adds more if pod counts call for it.
+			ratio = 0
+		}
+		ratio = max(ratio, float64(from.GetGuestCpus())/float64(to.GetGuestCpus()), float64(from.GetMemoryMb())/float64(to.GetMemoryMb()))
+		if !next.GetAutoscaling().GetEnabled() {
+			ratio = max(ratio, 1)
+		}
+	}
+	zones := zonesOf(next, p.observed)
+	nodes := int32(math.Ceil(float64(oldNodes) * ratio))
+	return withinBounds(ceilDiv(nodes, zones), next.GetAutoscaling(), zones), true
+}
+
+func machineType(pool *containerpb.NodePool) string {
+	return cmp.Or(pool.GetConfig().GetMachineType(), defaultMachineType)
+}
+
+func podsPerNode(pool *containerpb.NodePool, cluster *containerpb.Cluster) int64 {
+	return cmp.Or(pool.GetMaxPodsConstraint().GetMaxPodsPerNode(), cluster.GetDefaultMaxPodsConstraint().GetMaxPodsPerNode(), defaultPodsPerNode)
+}
+
+func (p *pass) zonesFor(pool *containerpb.NodePool) []string {
+	if len(pool.GetLocations()) > 0 {
+		return pool.GetLocations()
+	}
+	return p.observed.GetLocations()
+}
+
+func (p *pool) machine(pool *containerpb.NodePool) (*computepb.MachineType, bool) {
+	question := AskMachine{Type: machineType(pool), Zone: p.observed.GetLocation()}
+	if zones := p.zonesFor(pool); len(zones) > 0 {
+		question.Zone = zones[0]
+	}
+	if _, failure, _ := ask[*computepb.MachineType](p.pass, question); failure != nil && (failure.Kind == NotFound || failure.Kind == Refused) {
+		p.fail(codes.InvalidArgument, "MACHINE_TYPE_UNKNOWN", "spec.config.machineType: zone %s has no machine type %q; "+
+			"choose one from `gcloud compute machine-types list`", question.Zone, question.Type)
+		return nil, false
+	}
+	return need[*computepb.MachineType](&p.subject, question)
+}
+
+// surge is how many nodes a successor of this final size may be ahead of the old pool's losses.
+func (p *pool) surge(size, zones int32) int32 {
+	text, isShare := strings.CutSuffix(p.Resource.GetMaxSurge(), "%")
+	number, err := strconv.ParseInt(text, 10, 32)
+	switch {
+	case err != nil:
+		return size
+	case isShare:
+		return max(1, int32(int64(size)*min(number, 100)/100))
+	}
+	return max(1, int32(min(number, mostNodesPerZone))*zones)
+}
+
+// batchSize is how many nodes the successor should have once some of the old nodes are gone. It is
+// always enough to free one more of them.
+func batchSize(size, surge, oldNodes, gone int32) int32 {
+	if oldNodes == 0 {
+		return size
+	}
+	return min(size, max(size*gone/oldNodes+surge, ceilDiv((gone+1)*size, oldNodes)))
+}

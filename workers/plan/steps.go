@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/windlass/windlass/spec"
+	"github.com/windlass/windlass/store/record"
+)
+
+// Step is one write to the cloud or to a cluster.
+type Step struct {
+	// Resource is the name of the cluster or pool that it is for.
+	Resource string
+	// Key is the same for every try at the same thing.
+	Key string
+	// Reason and Message are those of its event.
+	Reason, Message string
+	Action          Action
+}
+
+// Result is how a Step went.
+type Result struct {
+	Step Step
+	// Operation is set for a GKECall that GKE accepted.
+	Operation *containerpb.Operation
+	Err       *Failure
+}
+
+// Action is what a Step does. Taking any of them twice does no harm.
+type Action interface{ action() }
+
+type (
+	// GKECall sends a containerpb request. If ClusterID is set, it first checks that the cluster is
+	// still that one: a delete takes no etag, and a replaced cluster has the same name.
+	GKECall struct {
+		Request   proto.Message
+		ClusterID string
+	}
+	// DeleteInstances removes machines, listed by the Path of their instance group.
+	DeleteInstances struct{ Instances map[string][]string }
+	// Cordon marks nodes as unschedulable by Windlass, and lifts that mark from others.
+	Cordon struct{ On, Off []string }
+	// Evict asks the Eviction API to remove pods. With Force it deletes them instead.
+	Evict struct {
+		Pods  []*corev1.Pod
+		Force bool
+	}
+	// Restart rolls Deployments, named namespace/name, by setting RestartAnnotation to Stamp.
+	Restart struct {
+		Deployments []string
+		Stamp       string
+	}
+	// Scale sets the replicas of a Deployment, named namespace/name.
+	Scale struct {
+		Deployment string
+		Replicas   int32
+	}
+	// SetBackends replaces a backend service's list, unless it changed since Fingerprint.
+	SetBackends struct {
+		BackendService, Fingerprint string
+		Backends                    []*computepb.Backend
+	}
+	// DeleteNEG deletes a zonal NEG, named by Path.
+	DeleteNEG struct{ Group string }
+	// InstallAutoneg makes or updates autoneg's IAM and Kubernetes objects.
+	InstallAutoneg struct {
+		Autoneg      record.Autoneg
+		WorkloadPool string
+		Replicas     int32
+	}
+	// RemoveAutoneg deletes autoneg's Kubernetes objects. Its IAM objects stay, as clusters share them.
+	RemoveAutoneg struct{ Autoneg record.Autoneg }
+)
+
+func (GKECall) action()         {}
+func (DeleteInstances) action() {}
+func (Cordon) action()          {}
+func (Evict) action()           {}
+func (Restart) action()         {}
+func (Scale) action()           {}
+func (SetBackends) action()     {}
+func (DeleteNEG) action()       {}
+func (InstallAutoneg) action()  {}
+func (RemoveAutoneg) action()   {}
+
+// Marks that Windlass reads or writes in the cloud and in clusters.
+const (
+	// OwnerLabel is the resource label that holds the UID of the declaration something was made for.
+	OwnerLabel = spec.OwnLabelPrefix + "uid"
+	// GKEPoolLabel is the node label that holds the GKE pool's name.
+	GKEPoolLabel = "cloud.google.com/gke-nodepool"
+	// CordonAnnotation tells our cordons from other people's, which a rollback must leave.
+	CordonAnnotation = "windlass/cordoned"
+	// RestartAnnotation is the one that `kubectl rollout restart` sets.
+	RestartAnnotation = "kubectl.kubernetes.io/restartedAt"
+
+	safeToEvictAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+)
