@@ -54,7 +54,7 @@ type member struct {
 	endpoint    *Endpoint
 	health      health
 	next        *timers.Timer
-	leaving     bool
+	leavesAt    time.Time // zero until its endpoint is removed
 	routed      bool
 	dead        bool
 	routedSince time.Time
@@ -106,23 +106,33 @@ func (m *member) probeIn(d time.Duration) {
 }
 
 func (m *member) processChanged() {
+	if !m.leavesAt.IsZero() && m.routed && time.Now().After(m.leavesAt) {
+		m.deprogram()
+	}
 	delay := HealthDelay
 	if !m.endpoint.serving {
 		delay = failureDelay
 		m.cut()
 	}
 	m.route(m.routed)
-	if !m.leaving {
+	if m.leavesAt.IsZero() {
 		m.probeIn(delay)
 	}
 }
 
 func (m *member) leave() {
-	m.leaving = true
-	m.after(deprogramLag, func() {
-		m.route(false)
-		m.after(min(m.backend.lb.draining, longestRequest), m.drop)
-	})
+	m.leavesAt = time.Now().Add(deprogramLag)
+	m.after(deprogramLag, m.deprogram)
+}
+
+// deprogram counts draining from when it was due: a timer that is late on a busy machine must not
+// fail requests.
+func (m *member) deprogram() {
+	m.route(false)
+	if m.last.ended.After(m.leavesAt) {
+		m.last.ended = m.leavesAt
+	}
+	m.after(min(m.backend.lb.draining, longestRequest), m.drop)
 }
 
 // route says whether the balancer sends to this member, and brings the backend's counts up to date.

@@ -3,7 +3,6 @@ package kube
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -171,8 +170,7 @@ func (c *Cluster) evict(k key, options metav1.DeleteOptions) error {
 	if spent != nil {
 		next := apiserver.Edit(spent)
 		next.Status.DisruptionsAllowed--
-		next.Status.DisruptedPods = map[string]metav1.Time{k.Name: apiserver.Now()}
-		maps.Copy(next.Status.DisruptedPods, spent.Status.DisruptedPods)
+		next.Status.DisruptedPods = map[string]metav1.Time{k.Name: apiserver.Now()} // Earlier ones are terminating.
 		c.store.Put(next)
 	}
 	if p.DeletionTimestamp == nil {

@@ -73,7 +73,7 @@ func (f *Fleet) Deploy(w Workload) error {
 
 func newRelease(w Workload, project string) (*release, error) {
 	w.Namespace, w.Replicas = cmp.Or(w.Namespace, metav1.NamespaceDefault), cmp.Or(w.Replicas, 1)
-	objects, err := w.objects()
+	objects, err := w.manifests()
 	if err := cmp.Or(err, w.checkRegion()); err != nil {
 		return nil, err
 	}
@@ -208,8 +208,12 @@ func (c *Cluster) apply(objects []object) error {
 // prune deletes the pods, Services and budgets that a new release has dropped.
 func (c *Cluster) prune(before, after []object) {
 	for _, old := range before {
-		switch old.(type) {
-		case *corev1.Service, *policyv1.PodDisruptionBudget, *corev1.Pod, *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet:
+		switch old := old.(type) {
+		case *corev1.Service, *policyv1.PodDisruptionBudget, *corev1.Pod, *appsv1.StatefulSet, *appsv1.DaemonSet:
+		case *appsv1.Deployment:
+			if isAutoneg(old) {
+				continue // Other workloads may rely on it.
+			}
 		default:
 			continue
 		}

@@ -66,6 +66,14 @@ type endpoint struct {
 	cutOff    context.CancelFunc
 }
 
+// closesOnce lets both the cluster and its server close a listener.
+type closesOnce struct {
+	net.Listener
+	close func() error
+}
+
+func (l closesOnce) Close() error { return l.close() }
+
 // Endpoint is the host and port that serve HTTPS.
 func (c *Cluster) Endpoint() string { return c.endpoint.address }
 
@@ -81,6 +89,7 @@ func (c *Cluster) serve() error {
 	if err != nil {
 		return err
 	}
+	listener = closesOnce{listener, sync.OnceValue(listener.Close)}
 	var handler http.Handler = &apiserver.Server{Store: c.store, Lock: &c.lock, Evict: c.evict}
 	if wrap := c.fleet.options.Wrap; wrap != nil {
 		handler = wrap(c.id.Name, handler)

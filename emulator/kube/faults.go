@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,6 +31,10 @@ type PodFault struct {
 
 // SetFaults replaces the fleet's faults. What a dropped fault broke or held back recovers.
 func (f *Fleet) SetFaults(faults Faults) {
+	faults.NeverReady, faults.Unreachable = slices.Clone(faults.NeverReady), slices.Clone(faults.Unreachable)
+	for i, fault := range faults.NeverReady {
+		faults.NeverReady[i].NodeLabels = maps.Clone(fault.NodeLabels)
+	}
 	before := f.faults.Swap(&faults)
 	for _, c := range f.running() {
 		c.applyFaults(len(before.NeverReady)+len(faults.NeverReady) > 0, before.NoRedelivery)

@@ -79,6 +79,9 @@ func (f *Fleet) Start(id controlplane.Cluster) (controlplane.ControlPlane, error
 	if f.closed {
 		return nil, errors.New("the emulator is closed")
 	}
+	if f.clusters[id.Name] != nil {
+		return nil, fmt.Errorf("%s is already running", id.Name)
+	}
 	if err := c.populate(); err != nil {
 		return nil, err
 	}

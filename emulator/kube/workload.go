@@ -78,8 +78,8 @@ func (w Workload) meta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: map[string]string{workloadLabel: w.Name}}
 }
 
-// objects returns everything that the workload consists of, checked, in the order to apply it.
-func (w Workload) objects() ([]object, error) {
+// manifests returns everything that the workload consists of, checked, in the order to apply it.
+func (w Workload) manifests() ([]object, error) {
 	objects := []object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}}
 	if w.Autoneg {
 		objects = append(objects, autonegObjects()...)
