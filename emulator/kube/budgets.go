@@ -2,16 +2,12 @@ package kube
 
 import (
 	"errors"
-	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -21,8 +17,9 @@ import (
 
 const (
 	// budgetLag is how long a budget's status stays behind an edit of its spec.
-	budgetLag        = 50 * time.Millisecond
-	violationMessage = "Cannot evict pod as it would violate the pod's disruption budget."
+	budgetLag = 50 * time.Millisecond
+	// disruptionTimeout is how long a pod that was to be evicted, but stayed, counts as disrupted.
+	disruptionTimeout = 2 * time.Minute
 )
 
 // budget counts the pods that one PodDisruptionBudget selects.
@@ -31,9 +28,10 @@ type budget struct {
 	pods, healthy int32
 	owners        map[controllerName]int
 	lagging       bool
-	// waiting holds the pods that GKE's own drain could not evict.
-	waiting   []*pod
-	isWaiting map[*pod]bool
+	disrupted     map[*pod]metav1.Time
+	// waiting and waitingUnready hold the pods that GKE's own drain could not evict.
+	waiting, waitingUnready []*pod
+	isWaiting               map[*pod]bool
 }
 
 type controllerName struct{ kind, name string }
@@ -47,7 +45,9 @@ func (b *budget) count(p *pod, delta, healthy int32) {
 }
 
 func (b *budget) wait(p *pod) {
-	if !b.isWaiting[p] {
+	if !p.healthy() {
+		b.waitingUnready = append(b.waitingUnready, p)
+	} else if !b.isWaiting[p] {
 		b.waiting, b.isWaiting[p] = append(b.waiting, p), true
 	}
 }
@@ -60,7 +60,8 @@ func (c *Cluster) budgetChanged(k key, before, after *policyv1.PodDisruptionBudg
 	if before != nil && before.Generation == after.Generation {
 		return
 	}
-	b := &budget{key: k, owners: map[controllerName]int{}, isWaiting: map[*pod]bool{}, lagging: before != nil}
+	b := &budget{key: k, owners: map[controllerName]int{}, isWaiting: map[*pod]bool{},
+		disrupted: map[*pod]metav1.Time{}, lagging: before != nil}
 	selector, _ := metav1.LabelSelectorAsSelector(after.Spec.Selector) // Admission has checked it.
 	reselect(c, c.budgets, k, b, selector)
 	c.enqueue(task{kind: budgetTask, key: k})
@@ -80,12 +81,13 @@ func (c *Cluster) syncBudget(k key) {
 	status := policyv1.PodDisruptionBudgetStatus{ObservedGeneration: stored.Generation, Conditions: slices.Clone(stored.Status.Conditions)}
 	condition := metav1.Condition{Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse,
 		Reason: policyv1.InsufficientPodsReason, ObservedGeneration: stored.Generation, LastTransitionTime: apiserver.Now()}
+	healthy := b.healthy - c.listDisrupted(b, &status)
 	if expected, desired, err := c.expectations(b, stored.Spec); err != nil {
 		condition.Reason, condition.Message = policyv1.SyncFailedReason, err.Error()
 	} else {
-		status.ExpectedPods, status.DesiredHealthy, status.CurrentHealthy = expected, desired, b.healthy
-		if expected > 0 && b.healthy > desired {
-			status.DisruptionsAllowed = b.healthy - desired
+		status.ExpectedPods, status.DesiredHealthy, status.CurrentHealthy = expected, desired, healthy
+		if expected > 0 && healthy > desired {
+			status.DisruptionsAllowed = healthy - desired
 			condition.Status, condition.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
 		}
 	}
@@ -94,6 +96,40 @@ func (c *Cluster) syncBudget(k key) {
 		next := apiserver.Edit(stored)
 		next.Status = status
 		c.store.Put(next)
+	}
+	c.wakeWaiting(b, status)
+}
+
+func (c *Cluster) holdDisruption(b *budget, p *pod) {
+	b.disrupted[p] = apiserver.Now()
+	c.enqueue(task{kind: budgetTask, key: b.key})
+	c.timers.After(disruptionTimeout, func() { c.enqueue(task{kind: budgetTask, key: b.key}) })
+}
+
+// listDisrupted fills in disruptedPods, and returns how many of them would otherwise count as healthy.
+func (c *Cluster) listDisrupted(b *budget, status *policyv1.PodDisruptionBudgetStatus) (healthy int32) {
+	for p, since := range b.disrupted {
+		if c.pods[p.key()] != p || !p.active() || time.Since(since.Time) >= disruptionTimeout {
+			delete(b.disrupted, p)
+			continue
+		}
+		if status.DisruptedPods == nil {
+			status.DisruptedPods = map[string]metav1.Time{}
+		}
+		if status.DisruptedPods[p.Name] = since; p.healthy() {
+			healthy++
+		}
+	}
+	return healthy
+}
+
+// wakeWaiting calls on only as many pods as can go, which keeps a long drain linear.
+func (c *Cluster) wakeWaiting(b *budget, status policyv1.PodDisruptionBudgetStatus) {
+	if status.CurrentHealthy >= status.DesiredHealthy {
+		for _, p := range b.waitingUnready {
+			c.enqueuePod(p)
+		}
+		b.waitingUnready = nil
 	}
 	for allowed := status.DisruptionsAllowed; allowed > 0 && len(b.waiting) > 0; b.waiting = b.waiting[1:] {
 		p := b.waiting[0]
@@ -150,67 +186,4 @@ func (c *Cluster) expectedScale(b *budget) (total int32, err error) {
 		}
 	}
 	return total, nil
-}
-
-// evict answers the Eviction API.
-func (c *Cluster) evict(k key, options metav1.DeleteOptions) error {
-	p := c.pods[k]
-	if p == nil {
-		return apierrors.NewNotFound(apiserver.Pods.GroupResource(), k.Name)
-	}
-	spent, err := c.budgetToSpend(p)
-	if err != nil {
-		return err
-	}
-	trial := options
-	trial.DryRun = []string{metav1.DryRunAll}
-	if err := c.store.Delete(apiserver.Pods, k, trial); err != nil || len(options.DryRun) > 0 {
-		return err
-	}
-	if spent != nil {
-		next := apiserver.Edit(spent)
-		next.Status.DisruptionsAllowed--
-		next.Status.DisruptedPods = map[string]metav1.Time{k.Name: apiserver.Now()} // Earlier ones are terminating.
-		c.store.Put(next)
-	}
-	if p.DeletionTimestamp == nil {
-		c.countEviction(p)
-		target := apiserver.Edit(p.Pod)
-		setCondition(target, corev1.DisruptionTarget, true, "EvictionByEvictionAPI", "Eviction API: evicting")
-		c.store.Put(target)
-	}
-	c.store.Discard(p.Pod, options.GracePeriodSeconds)
-	return nil
-}
-
-// budgetToSpend returns the budget that evicting a pod draws on, if any, or the refusal.
-func (c *Cluster) budgetToSpend(p *pod) (*policyv1.PodDisruptionBudget, error) {
-	if len(p.budgets) == 0 || !p.active() || p.Status.Phase == corev1.PodPending {
-		return nil, nil
-	}
-	if len(p.budgets) > 1 {
-		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError,
-			Message: "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."}}
-	}
-	stored := apiserver.Get[*policyv1.PodDisruptionBudget](c.store, p.budgets[0].key)
-	status, policy := stored.Status, stored.Spec.UnhealthyPodEvictionPolicy
-	switch {
-	case !p.healthy() && policy != nil && *policy == policyv1.AlwaysAllow,
-		!p.healthy() && status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy:
-		return nil, nil
-	case status.ObservedGeneration < stored.Generation:
-		return nil, violation(10, fmt.Sprintf("The disruption budget %s is still being processed by the server.", stored.Name))
-	case status.DisruptionsAllowed < 0:
-		return nil, apierrors.NewForbidden(apiserver.Budgets.GroupResource(), stored.Name, errors.New("pdb disruptions allowed is negative"))
-	case status.DisruptionsAllowed == 0:
-		return nil, violation(0, fmt.Sprintf("The disruption budget %s needs %d healthy pods and has %d currently",
-			stored.Name, status.DesiredHealthy, status.CurrentHealthy))
-	}
-	return stored, nil
-}
-
-func violation(retrySeconds int, cause string) error {
-	err := apierrors.NewTooManyRequests(violationMessage, retrySeconds)
-	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: cause}}
-	return err
 }

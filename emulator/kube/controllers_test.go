@@ -188,6 +188,9 @@ func TestEvictionAnswers(t *testing.T) {
 		}
 		_ = expect("nobody", nil, 404, "not found")
 		_ = expect(first, metav1.NewPreconditionDeleteOptions("other"), 409, "UID")
+		_ = expect(second, nil, 429, "would violate") // That refusal spent the budget, for two minutes.
+		want(t, "disrupted pods", len(kube.Get[*policyv1.PodDisruptionBudget](c.Cluster, "default", "web").Status.DisruptedPods), 1)
+		time.Sleep(2*time.Minute + time.Second)
 		_ = expect(first, &metav1.DeleteOptions{DryRun: []string{"All"}}, 201, "")
 		_ = expect(first, nil, 201, "")
 		_ = expect(first, nil, 201, "")
@@ -226,5 +229,21 @@ func TestAnUnreadyPodMayGoWhileItsBudgetHolds(t *testing.T) {
 			NodeLabels: kube.Get[*corev1.Node](c.Cluster, "", broken.Spec.NodeName).Labels}}})
 		want(t, "the healthy one is refused", apierrors.IsTooManyRequests(c.evict(c.pods()[1].Name, nil).Error()), true)
 		check(t, c.evict(broken.Name, nil).Error())
+	})
+}
+
+func TestADrainMovesAnUnreadyPodOnceItsBudgetHoldsAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		c := w.start("a")
+		old := c.addNodes("old", 1, zoneB)
+		c.addNodes("other", 1, zoneC)
+		c.deploy(kube.Workload{Name: "web", Replicas: 2, MaxUnavailable: one})
+		w.SetFaults(kube.Faults{NeverReady: []kube.PodFault{{Running: true}}})
+		c.DrainNodes(old, func() {})
+		settle()
+		want(t, "evictions with no healthy pod", w.Evictions(), 0)
+		w.SetFaults(kube.Faults{NeverReady: []kube.PodFault{{Running: true, NodeLabels: map[string]string{"pool": "old"}}}})
+		settle()
+		want(t, "evictions with one", w.Evictions(), 1)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -139,7 +140,7 @@ func checkPreconditions(o Object, wanted *metav1.Preconditions) error {
 	default:
 		return nil
 	}
-	return apierrors.NewConflict(ResourceOf(o).GroupResource(), o.GetName(), err)
+	return apierrors.NewConflict(schema.GroupResource{Group: ResourceOf(o).Group, Resource: ResourceOf(o).Kind}, o.GetName(), err)
 }
 
 // Delete removes an object, or marks it while a grace period, a finalizer or its contents hold it.
