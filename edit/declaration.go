@@ -24,6 +24,8 @@ type Result struct {
 	Done bool
 	// Revised names the resources that have a new declaration.
 	Revised []string
+	// Dropped names the resources that are forgotten, and whose open operations end with that.
+	Dropped []string
 	// Changes lists how the declarations changed.
 	Changes []*pb.Change
 }

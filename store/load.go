@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/windlass/windlass/edit"
 	"github.com/windlass/windlass/store/record"
 )
 
@@ -55,7 +56,7 @@ func assemble(rows []row) ([]*record.Cluster, error) {
 	for _, r := range rows {
 		var err error
 		var requests, memory any
-		if c := byName[clusterOf(r.name)]; c != nil {
+		if c := byName[edit.ClusterOf(r.name)]; c != nil {
 			p := &record.Pool{Changed: r.changed}
 			p.Resource, err = r.pool()
 			requests, memory = &p.Requests, &p.Memory

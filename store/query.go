@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 )
 
 // ErrCursor means that a Page's After is not one that its list returned.
@@ -101,17 +103,21 @@ func (q *query) text(selection, order string, page Page) string {
 	return selection + " ORDER BY " + order + " LIMIT $" + strconv.Itoa(len(q.args))
 }
 
+// pageBytes ends a page early, so that it fits a gRPC client's default limit of 4 MiB.
+const pageBytes = 3 << 20
+
 // paged decodes a page of rows, and returns the cursor of the next.
-func paged[R, T any](rows []R, page Page, decode func(R) (T, error), cursor func(R) string) (values []T, next string, err error) {
-	if len(rows) > page.Size {
-		rows = rows[:page.Size]
-		next = cursor(rows[len(rows)-1])
-	}
-	values = make([]T, len(rows))
+func paged[R any, T proto.Message](rows []R, page Page, decode func(R) (T, error), cursor func(R) string) (values []T, next string, err error) {
+	size := 0
 	for i, r := range rows {
-		if values[i], err = decode(r); err != nil {
+		value, err := decode(r)
+		if err != nil {
 			return nil, "", err
 		}
+		if size += proto.Size(value); i == page.Size || i > 0 && size > pageBytes {
+			return values, cursor(rows[i-1]), nil
+		}
+		values = append(values, value)
 	}
-	return values, next, nil
+	return values, "", nil
 }

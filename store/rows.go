@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/json"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/proto"
@@ -34,14 +33,6 @@ func scanRow(from pgx.CollectableRow) (r row, err error) {
 func (r row) sharedValues() []any {
 	return []any{r.name, r.changed, r.reconciling, r.declaration, r.requests, r.status, r.observed, r.memory}
 }
-
-// clusterOf returns the name of a cluster, given that or the name of one of its pools.
-func clusterOf(name string) string {
-	cluster, _, _ := strings.Cut(name, "/nodePools/")
-	return cluster
-}
-
-func isPool(name string) bool { return clusterOf(name) != name }
 
 // encoder keeps the first error of several encodings.
 type encoder struct{ err error }

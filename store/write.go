@@ -44,7 +44,7 @@ func (s *Store) Write(ctx context.Context, w Write, change func(before *record.C
 }
 
 func (s *Store) tryWrite(ctx context.Context, w Write, change func(*record.Cluster) (edit.Result, error)) (*longrunningpb.Operation, error) {
-	c := &changes{cluster: clusterOf(w.Target), now: s.Now()}
+	c := &changes{cluster: edit.ClusterOf(w.Target), now: s.Now()}
 	var locked []bool
 	var rows []row
 	var earlier []operationRow
@@ -109,8 +109,8 @@ func (c *changes) accept(w Write, before *record.Cluster, result edit.Result) (*
 	}
 	c.save(before, result.After)
 	c.revise(result.After, result.Revised, w.Author)
-	if result.Verb == "release" {
-		c.abort(w.Target, "was released")
+	for _, name := range result.Dropped {
+		c.abort(name, "was released")
 	}
 	if result.Done {
 		op.endTime, op.response = &c.now, c.packed(resourceIn(result.After, w.Target))

@@ -1,0 +1,179 @@
+package edit
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store/record"
+)
+
+// Edit is one request to change a cluster or pool.
+type Edit struct {
+	// Target is the name of the cluster or pool.
+	Target string
+	// Err is set if the request is refused whatever is stored. Target is then not to be trusted.
+	Err   error
+	verb  string
+	apply func(*draft) error
+}
+
+// Apply works out what the edit makes of a record, which is nil if the cluster does not exist.
+func (e Edit) Apply(before *record.Cluster, now time.Time) (Result, error) {
+	if e.Err != nil {
+		return Result{}, e.Err
+	}
+	d := &draft{Result: Result{After: before, Verb: e.verb}, before: before, target: e.Target, now: now}
+	if err := e.apply(d); err != nil {
+		return Result{}, err
+	}
+	d.Done = d.After == before || d.Verb == "release"
+	return d.Result, nil
+}
+
+// draft is a Result in the making. It copies each part of the record when that is first changed.
+type draft struct {
+	Result
+	before *record.Cluster
+	target string
+	now    time.Time
+}
+
+// open starts the next generation, once.
+func (d *draft) open() *record.Cluster {
+	if d.After == d.before {
+		c := *d.before
+		c.Generation++
+		c.Resource, c.Pools = Without(c.Resource), slices.Clone(c.Pools)
+		d.After = &c
+	}
+	return d.After
+}
+
+func (d *draft) newCluster() *record.Cluster {
+	d.After = &record.Cluster{Generation: 1, Resource: &pb.Cluster{
+		Uid: uuid.NewString(), CreateTime: timestamppb.New(d.now), Status: &pb.ClusterStatus{State: pb.State_CREATING},
+	}}
+	return d.After
+}
+
+// touchCluster returns the cluster, marked as written and ready to change.
+func (d *draft) touchCluster() *record.Cluster {
+	c := d.open()
+	StampCluster(c, d.now)
+	c.Resource.Reconciling = true
+	return c
+}
+
+func (d *draft) poolIndex(name string) (index int, found bool) {
+	return slices.BinarySearchFunc(d.After.Pools, name, func(p *record.Pool, name string) int {
+		return strings.Compare(p.Resource.GetName(), name)
+	})
+}
+
+// pool returns nil if there is no such pool.
+func (d *draft) pool(name string) *record.Pool {
+	if d.After == nil {
+		return nil
+	}
+	if index, found := d.poolIndex(name); found {
+		return d.After.Pools[index]
+	}
+	return nil
+}
+
+// touchPool returns a pool, new if need be, marked as written and ready to change.
+func (d *draft) touchPool(name string) *record.Pool {
+	c := d.open()
+	index, found := d.poolIndex(name)
+	if found {
+		c.Pools[index] = new(*c.Pools[index])
+		c.Pools[index].Resource = Without(c.Pools[index].Resource)
+	} else {
+		c.Pools = slices.Insert(c.Pools, index, &record.Pool{Resource: &pb.NodePool{
+			Name: name, Uid: uuid.NewString(), CreateTime: timestamppb.New(d.now), Status: &pb.NodePoolStatus{State: pb.State_CREATING},
+		}})
+	}
+	p := c.Pools[index]
+	StampPool(c, p, d.now)
+	p.Resource.Reconciling, c.Resource.Reconciling = true, true
+	if !IsPool(d.target) {
+		p.Requests.WithCluster = c.Generation
+	}
+	return p
+}
+
+// exists reports whether the target does.
+func (d *draft) exists() bool {
+	return d.before != nil && (!IsPool(d.target) || d.pool(d.target) != nil)
+}
+
+// find refuses a request whose target is missing, or has another etag than the one given.
+func (d *draft) find(etag string) error {
+	switch {
+	case !d.exists():
+		return NotFound(d.target)
+	case IsPool(d.target):
+		return checkEtag("etag", etag, d.pool(d.target).Resource.GetEtag())
+	}
+	return checkEtag("etag", etag, d.before.Resource.GetEtag())
+}
+
+// observed is the cloud's cluster as last seen, or nil.
+func (d *draft) observed() *containerpb.Cluster {
+	observed := &containerpb.Cluster{}
+	if d.After.Resource.GetStatus().GetObserved().UnmarshalTo(observed) != nil {
+		return nil
+	}
+	return observed
+}
+
+// liveRemoval returns the deletion or replacement that is still to be carried out, or nil.
+func liveRemoval(c *record.Cluster) *record.Removal {
+	if removal := c.Requests.Removal; removal != nil && (removal.Generation > c.Memory.Finished || c.Memory.Teardown != nil) {
+		return removal
+	}
+	return nil
+}
+
+// unsent reports whether the cloud has no cluster of ours, and none is on its way.
+func unsent(c *record.Cluster) bool { return c.Memory.CloudID == "" && c.Memory.Sent == nil }
+
+// neverReachedCloud reports whether forgetting a record would leave nothing behind.
+func neverReachedCloud(c *record.Cluster) bool {
+	return unsent(c) && c.Memory.Call == nil && c.Memory.Doubt == nil && c.Memory.Teardown == nil
+}
+
+// converged reports whether asking for the same again has nothing to wait for, and nothing to retry.
+func converged(reconciling bool, state pb.State) bool {
+	return !reconciling && state != pb.State_FAILED && state != pb.State_MISSING
+}
+
+func poolConverged(p *record.Pool) bool {
+	return converged(p.Resource.GetReconciling(), p.Resource.GetStatus().GetState())
+}
+
+// notDeleting refuses a write to a resource that is being deleted, alone or with its cluster.
+func (d *draft) notDeleting(name string) error {
+	const message = "%s is being deleted; wait for that to end, or roll it back"
+	if removal := liveRemoval(d.After); removal != nil && !removal.Replace {
+		return notNow("BEING_DELETED", "", message, ClusterOf(name))
+	}
+	if p := d.pool(name); p != nil && p.Requests.Delete {
+		return notNow("BEING_DELETED", "", message, name)
+	}
+	return nil
+}
+
+// mayWriteToCloud refuses a request that cannot be carried out under observeOnly.
+func (d *draft) mayWriteToCloud() error {
+	if d.After.Resource.GetObserveOnly() {
+		return notNow("OBSERVE_ONLY", "observeOnly", "Windlass only observes %s; set observeOnly to false first", ClusterOf(d.target))
+	}
+	return nil
+}

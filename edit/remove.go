@@ -1,0 +1,113 @@
+package edit
+
+import (
+	"cmp"
+	"slices"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store/record"
+)
+
+// unlessMissing makes an edit succeed, doing nothing, when its target does not exist.
+func unlessMissing(e Edit, allowMissing bool) Edit {
+	apply := e.apply
+	e.apply = func(d *draft) error {
+		if allowMissing && !d.exists() {
+			return nil
+		}
+		return apply(d)
+	}
+	return e
+}
+
+// DeleteNodePool drains a pool, unless forced, and deletes it.
+func DeleteNodePool(request *pb.DeleteNodePoolRequest) Edit {
+	return unlessMissing(on(PoolName, request, "delete", func(d *draft) error {
+		if err := cmp.Or(d.notDeleting(ClusterOf(d.target)), d.mayWriteToCloud()); err != nil {
+			return err
+		}
+		requests := &d.touchPool(d.target).Requests
+		// Consent to force an earlier drain is not consent to force this one.
+		requests.Delete, requests.Rollback, requests.Force = true, 0, 0
+		d.stamp(&requests.Force, request.GetForce())
+		return nil
+	}), request.GetAllowMissing())
+}
+
+// DeleteCluster takes a cluster out of traffic and deletes it.
+func DeleteCluster(request *pb.DeleteClusterRequest) Edit {
+	return unlessMissing(on(ClusterName, request, "delete", func(d *draft) error {
+		if !neverReachedCloud(d.before) {
+			if err := cmp.Or(d.mayWriteToCloud(), d.unprotected()); err != nil {
+				return err
+			}
+		}
+		d.remove(record.Removal{AllowDowntime: request.GetAllowDowntime(), AllowVolumeLoss: request.GetAllowVolumeLoss()}, false)
+		return nil
+	}), request.GetAllowMissing())
+}
+
+// ReplaceCluster deletes a cluster and makes it again, perhaps with a new spec.
+func ReplaceCluster(request *pb.ReplaceClusterRequest) Edit {
+	return inCloud(ClusterName, request, "replace", func(d *draft) error {
+		if err := d.unprotected(); err != nil {
+			return err
+		}
+		wanted := Declaration(d.before.Resource)
+		wanted.Spec = cmp.Or(request.GetSpec(), wanted.GetSpec())
+		differences, err := d.declareCluster(wanted)
+		if err != nil {
+			return err
+		}
+		// A replacement that has already made its cluster cannot take a spec that needs another.
+		teardown := d.before.Memory.Teardown
+		tooLate := teardown != nil && (teardown.Phase == record.Recreating || teardown.Phase == record.Returning) && d.checkNoReplacement(differences) != nil
+		d.remove(record.Removal{Replace: true, AllowDowntime: request.GetAllowDowntime(), AllowVolumeLoss: request.GetAllowVolumeLoss()}, tooLate)
+		d.stamp(&d.After.Requests.IgnoreWindow, request.GetIgnoreWindow())
+		return nil
+	})
+}
+
+func (d *draft) unprotected() error {
+	if d.before.Resource.GetDeletionProtection() {
+		return notNow("DELETION_PROTECTED", "deletionProtection", "%s is protected; update it with deletionProtection false first", d.target)
+	}
+	return nil
+}
+
+// remove asks for a removal. Unless again is set, repeating a live one only changes its consents.
+func (d *draft) remove(removal record.Removal, again bool) {
+	c := d.touchCluster()
+	removal.Generation = c.Generation
+	live := liveRemoval(d.before)
+	if live != nil && live.Replace == removal.Replace && live.Generation > d.before.Requests.Rollback && !again {
+		removal.Generation = live.Generation
+	}
+	c.Requests.Removal, c.Requests.Rollback = &removal, 0
+}
+
+// Release forgets a cluster or a pool, and leaves it running.
+func Release(request *pb.ReleaseRequest) Edit {
+	return on("", request, "release", func(d *draft) error {
+		memory := d.before.Memory
+		busy := memory.Teardown != nil || memory.Call != nil
+		d.Dropped = []string{d.target}
+		if IsPool(d.target) {
+			index, _ := d.poolIndex(d.target)
+			busy = busy || poolBusy(d.before.Pools[index])
+			c := d.open()
+			c.Pools = slices.Delete(c.Pools, index, index+1)
+		} else {
+			busy = busy || memory.Traffic.Shift != nil || slices.ContainsFunc(d.before.Pools, poolBusy)
+			d.After = nil
+		}
+		if busy {
+			return notNow("WORK_UNDER_WAY", "", "releasing %s now would leave a change half made; wait for it, roll it back, or undrain the cluster first", d.target)
+		}
+		return nil
+	})
+}
+
+func poolBusy(p *record.Pool) bool {
+	return p.Memory.Call != nil || p.Memory.Move != nil && p.Memory.Move.Admitted
+}

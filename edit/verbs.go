@@ -1,0 +1,167 @@
+package edit
+
+import (
+	"cmp"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store/record"
+)
+
+// named is a request about one cluster or pool that exists.
+type named interface {
+	GetName() string
+	GetEtag() string
+}
+
+// on makes an edit of a resource that exists. Its name has the form given or, with none, either form.
+func on(form Form, request named, verb string, change func(*draft) error) Edit {
+	e := Edit{Target: request.GetName(), verb: verb, apply: func(d *draft) error {
+		if err := d.find(request.GetEtag()); err != nil {
+			return err
+		}
+		return change(d)
+	}}
+	if form == "" {
+		e.Err = CheckResource("name", e.Target)
+	} else {
+		e.Err = form.Check("name", e.Target, "")
+	}
+	return e
+}
+
+// inCloud is on for a verb that starts work in the cloud.
+func inCloud(form Form, request named, verb string, change func(*draft) error) Edit {
+	return on(form, request, verb, func(d *draft) error {
+		if err := cmp.Or(d.notDeleting(d.target), d.mayWriteToCloud()); err != nil {
+			return err
+		}
+		return change(d)
+	})
+}
+
+// controls marks the target as written, and returns its controls.
+func (d *draft) controls() *record.Controls {
+	if IsPool(d.target) {
+		return &d.touchPool(d.target).Requests.Controls
+	}
+	return &d.touchCluster().Requests.Controls
+}
+
+// stamp makes a request live, if it was asked for.
+func (d *draft) stamp(request *int64, asked bool) {
+	if asked {
+		*request = d.After.Generation
+	}
+}
+
+// touchPools marks as written, and returns, the target pool or those of the target cluster that qualify.
+func (d *draft) touchPools(qualifies func(*record.Pool) bool) (touched []*record.Pool) {
+	if IsPool(d.target) {
+		return []*record.Pool{d.touchPool(d.target)}
+	}
+	d.touchCluster()
+	for _, p := range d.before.Pools {
+		if qualifies(p) {
+			touched = append(touched, d.touchPool(p.Resource.GetName()))
+		}
+	}
+	return touched
+}
+
+// Rotate gives a pool, or each pool of a cluster, fresh nodes.
+func Rotate(request *pb.RotateRequest) Edit {
+	return inCloud("", request, "rotate", func(d *draft) error {
+		pools := d.touchPools(func(p *record.Pool) bool { return !p.Requests.Delete })
+		if len(pools) == 0 {
+			return notNow("NO_POOLS", "", "%s has no declared pool to rotate", d.target)
+		}
+		for _, p := range pools {
+			if p.Resource.GetStrategy() == pb.NodePool_IN_PLACE {
+				return notNow("NEEDS_ROTATION", "strategy", "pool %s is IN_PLACE, and a rotation makes a successor pool; set its strategy to ROTATE first", p.ID())
+			}
+			d.stamp(&p.Requests.Rotate, true)
+			d.stamp(&p.Requests.IgnoreWindow, request.GetIgnoreWindow())
+		}
+		return nil
+	})
+}
+
+// Pause stops work on a pool or a cluster.
+func Pause(request *pb.PauseRequest) Edit {
+	return on("", request, "pause", func(d *draft) error {
+		d.controls().Paused = true
+		return nil
+	})
+}
+
+// Resume goes on after a pause, a deadline or a failure. A pool's own pause outlasts its cluster's.
+func Resume(request *pb.ResumeRequest) Edit {
+	return on("", request, "resume", func(d *draft) error {
+		if err := d.mayWriteToCloud(); err != nil && request.GetForce() {
+			return err
+		}
+		resume := func(controls *record.Controls) {
+			controls.Paused = false
+			d.stamp(&controls.Resume, true)
+			d.stamp(&controls.IgnoreWindow, request.GetIgnoreWindow())
+		}
+		resume(d.controls())
+		unfinished := func(p *record.Pool) bool { return !p.Requests.Paused && (p.Memory.Move != nil || !poolConverged(p)) }
+		for _, p := range d.touchPools(unfinished) {
+			resume(&p.Requests.Controls)
+			d.stamp(&p.Requests.Force, request.GetForce() && p.Memory.Move != nil)
+		}
+		return nil
+	})
+}
+
+func canRollBack(p *record.Pool) bool {
+	return p.Memory.Move != nil && (len(p.Memory.Members) == 0 || !p.Memory.Members[0].Deleting)
+}
+
+func canRollBackRemoval(c *record.Cluster) bool {
+	return liveRemoval(c) != nil && (c.Memory.Teardown == nil || c.Memory.Teardown.Phase == record.Draining)
+}
+
+// Rollback undoes what can still be undone on a pool, or on a cluster and its pools.
+func Rollback(request *pb.RollbackRequest) Edit {
+	return on("", request, "rollback", func(d *draft) error {
+		if err := d.mayWriteToCloud(); err != nil {
+			return err
+		}
+		rollBack := func(controls *record.Controls) { controls.Paused, controls.Rollback = false, d.After.Generation }
+		rollBack(d.controls())
+		possible := !IsPool(d.target) && canRollBackRemoval(d.before)
+		for _, p := range d.touchPools(canRollBack) {
+			rollBack(&p.Requests.Controls)
+			possible = possible || canRollBack(p)
+		}
+		if !possible {
+			return notNow("NOTHING_TO_ROLL_BACK", "", "%s has nothing under way that can still be undone; to go back to an earlier declaration, call RestoreRevision (:restore)", d.target)
+		}
+		return nil
+	})
+}
+
+// LabelNodePool gives an adopted pool's nodes our label.
+func LabelNodePool(request *pb.LabelNodePoolRequest) Edit {
+	return inCloud(PoolName, request, "label", func(d *draft) error {
+		d.stamp(&d.touchPool(d.target).Requests.Label, true)
+		return nil
+	})
+}
+
+// DrainCluster takes a cluster out of traffic.
+func DrainCluster(request *pb.DrainClusterRequest) Edit { return setDrained(request, "drain", true) }
+
+// UndrainCluster brings a cluster's traffic back.
+func UndrainCluster(request *pb.UndrainClusterRequest) Edit {
+	return setDrained(request, "undrain", false)
+}
+
+func setDrained(request named, verb string, drained bool) Edit {
+	return inCloud(ClusterName, request, verb, func(d *draft) error {
+		d.touchCluster().Requests.Drained = drained
+		return nil
+	})
+}
