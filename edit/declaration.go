@@ -2,11 +2,14 @@ package edit
 
 import (
 	"hash/fnv"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
@@ -70,4 +73,32 @@ func etag(uid string, generation int64, now time.Time) string {
 	hash := fnv.New32a()
 	_, _ = hash.Write(strconv.AppendInt([]byte(uid), now.UnixNano(), 10))
 	return strconv.FormatInt(generation, 10) + "-" + strconv.FormatUint(uint64(hash.Sum32()), 36)
+}
+
+// ResourceIn returns the cluster or pool of that name, or Empty if the record is nil or has none.
+func ResourceIn(c *record.Cluster, name string) proto.Message {
+	if c != nil && c.Resource.GetName() == name {
+		return c.Resource
+	}
+	if p := PoolIn(c, name); p != nil {
+		return p.Resource
+	}
+	return &emptypb.Empty{}
+}
+
+// PoolIn returns the pool of that name, or nil if the record is nil or has none.
+func PoolIn(c *record.Cluster, name string) *record.Pool {
+	if c == nil {
+		return nil
+	}
+	if index, found := poolIndex(c, name); found {
+		return c.Pools[index]
+	}
+	return nil
+}
+
+func poolIndex(c *record.Cluster, name string) (index int, found bool) {
+	return slices.BinarySearchFunc(c.Pools, name, func(p *record.Pool, name string) int {
+		return strings.Compare(p.Resource.GetName(), name)
+	})
 }

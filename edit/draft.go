@@ -2,7 +2,6 @@ package edit
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -70,27 +69,13 @@ func (d *draft) touchCluster() *record.Cluster {
 	return c
 }
 
-func (d *draft) poolIndex(name string) (index int, found bool) {
-	return slices.BinarySearchFunc(d.After.Pools, name, func(p *record.Pool, name string) int {
-		return strings.Compare(p.Resource.GetName(), name)
-	})
-}
-
 // pool returns nil if there is no such pool.
-func (d *draft) pool(name string) *record.Pool {
-	if d.After == nil {
-		return nil
-	}
-	if index, found := d.poolIndex(name); found {
-		return d.After.Pools[index]
-	}
-	return nil
-}
+func (d *draft) pool(name string) *record.Pool { return PoolIn(d.After, name) }
 
 // touchPool returns a pool, new if need be, marked as written and ready to change.
 func (d *draft) touchPool(name string) *record.Pool {
 	c := d.open()
-	index, found := d.poolIndex(name)
+	index, found := poolIndex(c, name)
 	if found {
 		c.Pools[index] = new(*c.Pools[index])
 		c.Pools[index].Resource = Without(c.Pools[index].Resource)

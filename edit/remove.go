@@ -93,7 +93,7 @@ func Release(request *pb.ReleaseRequest) Edit {
 		busy := memory.Teardown != nil || memory.Call != nil
 		d.Dropped = []string{d.target}
 		if IsPool(d.target) {
-			index, _ := d.poolIndex(d.target)
+			index, _ := poolIndex(d.before, d.target)
 			busy = busy || poolBusy(d.before.Pools[index])
 			c := d.open()
 			c.Pools = slices.Delete(c.Pools, index, index+1)

@@ -11,7 +11,6 @@ import (
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/windlass/windlass/edit"
 	"github.com/windlass/windlass/store/record"
@@ -153,30 +152,8 @@ func (c *changes) update(table string, set *assignments) {
 func (c *changes) revise(after *record.Cluster, names []string, author string) {
 	for _, name := range names {
 		c.Queue(`INSERT INTO revisions (resource, revision, author, create_time, declaration) VALUES ($1, $2, $3, $4, $5)`,
-			name, after.Generation, author, c.now, c.proto(edit.Declaration(resourceIn(after, name))))
+			name, after.Generation, author, c.now, c.proto(edit.Declaration(edit.ResourceIn(after, name))))
 	}
-}
-
-// resourceIn returns the cluster or pool of that name, or Empty if the record has none.
-func resourceIn(c *record.Cluster, name string) proto.Message {
-	if c != nil && c.Resource.GetName() == name {
-		return c.Resource
-	}
-	if p := poolIn(c, name); p != nil {
-		return p.Resource
-	}
-	return &emptypb.Empty{}
-}
-
-func poolIn(c *record.Cluster, name string) *record.Pool {
-	if c == nil {
-		return nil
-	}
-	index := slices.IndexFunc(c.Pools, func(p *record.Pool) bool { return p.Resource.GetName() == name })
-	if index < 0 {
-		return nil
-	}
-	return c.Pools[index]
 }
 
 // end ends the cluster's open operations that meet a condition, whose arguments start at $5.

@@ -94,7 +94,7 @@ func (c *changes) appendEvents(before *record.Cluster, events []*pb.Event) {
 		}
 		// A later write to another pool is not what this event followed from.
 		cause := before.Changed
-		if p := poolIn(before, event.GetResource()); p != nil {
+		if p := edit.PoolIn(before, event.GetResource()); p != nil {
 			cause = max(cause, p.Changed)
 		}
 		// The cluster's row is locked, so its events become visible in the order of their IDs.
@@ -114,7 +114,7 @@ func (c *changes) endOperations(before, after *record.Cluster, pass record.Pass)
 		}
 	}
 	for _, outcome := range pass.Outcomes {
-		c.end(outcome.Error, resourceIn(after, outcome.Target), `target = $5 AND generation <= $6`, outcome.Target, outcome.Through)
+		c.end(outcome.Error, edit.ResourceIn(after, outcome.Target), `target = $5 AND generation <= $6`, outcome.Target, outcome.Through)
 	}
 	for _, name := range pass.Gone {
 		c.end(nil, &emptypb.Empty{}, onOrUnder+` AND verb = 'delete'`, name)
@@ -126,6 +126,6 @@ func (c *changes) endOperations(before, after *record.Cluster, pass record.Pass)
 // rollback, so a resource with none of the three has no such operation.
 func (c *changes) endControls(after *record.Cluster, name string, controls record.Controls) {
 	if controls != (record.Controls{}) {
-		c.end(nil, resourceIn(after, name), `target = $5 AND verb IN ('pause', 'resume')`, name)
+		c.end(nil, edit.ResourceIn(after, name), `target = $5 AND verb IN ('pause', 'resume')`, name)
 	}
 }

@@ -113,7 +113,7 @@ func (c *changes) accept(w Write, before *record.Cluster, result edit.Result) (*
 		c.abort(name, "was released")
 	}
 	if result.Done {
-		op.endTime, op.response = &c.now, c.packed(resourceIn(result.After, w.Target))
+		op.endTime, op.response = &c.now, c.packed(edit.ResourceIn(result.After, w.Target))
 	}
 	c.Queue(`INSERT INTO operations (id, project, cluster, target, generation, verb, author, create_time, end_time, response, request_id, request_hash)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12)`,

@@ -1,0 +1,153 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/edit"
+	"github.com/windlass/windlass/server/auth"
+	"github.com/windlass/windlass/store"
+	"github.com/windlass/windlass/store/record"
+)
+
+const maxRequestID = 128
+
+type operation = longrunningpb.Operation
+
+// writeRequest is any request that returns an operation.
+type writeRequest interface {
+	proto.Message
+	GetRequestId() string
+	GetValidateOnly() bool
+}
+
+func printable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+// digest tells one request from another.
+func digest(request proto.Message) []byte {
+	// A request that was decoded can be encoded.
+	data, _ := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(proto.MessageName(request)), request)
+	sum := sha256.Sum256(data)
+	return sum[:]
+}
+
+// describe says who asks for what.
+func describe(ctx context.Context, request writeRequest, target string) (store.Write, error) {
+	c := callOf(ctx)
+	c.target = target
+	w := store.Write{Target: target, Method: c.method, Author: c.caller.Name, RequestID: request.GetRequestId()}
+	if len(w.RequestID) > maxRequestID || !printable(w.RequestID) {
+		return w, edit.Invalid("requestId", "give up to %d printable ASCII characters, such as a UUID", maxRequestID)
+	}
+	if w.RequestID != "" {
+		w.RequestHash = digest(request)
+	}
+	return w, nil
+}
+
+func maskOf(ctx context.Context, mask *fieldmaskpb.FieldMask) edit.Mask {
+	rest := restCallOf(ctx)
+	return edit.Mask{Paths: mask.GetPaths(), FromBody: rest != nil && !rest.query.Has("updateMask") && !rest.query.Has("update_mask")}
+}
+
+// write saves an edit, or previews it.
+func (s *service) write(ctx context.Context, request writeRequest, e edit.Edit) (*operation, error) {
+	if e.Err != nil {
+		return nil, e.Err
+	}
+	w, err := describe(ctx, request, e.Target)
+	if err != nil {
+		return nil, err
+	}
+	change := func(before *record.Cluster) (edit.Result, error) {
+		result, err := e.Apply(before, s.store.Now())
+		if err == nil && before != nil && result.After != nil && before.Resource.GetDeletionProtection() && !result.After.Resource.GetDeletionProtection() {
+			err = callOf(ctx).need(auth.Admin, "turning deletionProtection off")
+		}
+		return result, err
+	}
+	if request.GetValidateOnly() {
+		return s.preview(ctx, w, change)
+	}
+	return s.store.Write(ctx, w, change)
+}
+
+// writeAfterReading is write for an edit that needs something read first. A retry skips that, since
+// what the first try read may be gone.
+func (s *service) writeAfterReading(ctx context.Context, request writeRequest, target string, read func() (edit.Edit, error)) (*operation, error) {
+	w, err := describe(ctx, request, target)
+	if err != nil {
+		return nil, err
+	}
+	if w.RequestID != "" && !request.GetValidateOnly() {
+		if earlier, err := s.store.Replay(ctx, w); !errors.Is(err, store.ErrNotFound) {
+			return earlier, err
+		}
+	}
+	e, err := read()
+	if err != nil {
+		return nil, err
+	}
+	return s.write(ctx, request, e)
+}
+
+// preview runs an edit without saving it, and returns a finished operation with the plan.
+func (s *service) preview(ctx context.Context, w store.Write, change func(*record.Cluster) (edit.Result, error)) (*operation, error) {
+	before, err := s.store.Load(ctx, edit.ClusterOf(w.Target))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	result, err := change(before)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := s.plan(ctx, w.Target, result)
+	if err != nil {
+		return nil, err
+	}
+	now := timestamppb.New(s.store.Now())
+	metadata, metadataErr := anypb.New(&pb.OperationMetadata{Target: w.Target, Verb: result.Verb, Author: w.Author, CreateTime: now, EndTime: now, Plan: plan})
+	outcome := result.After
+	if result.Verb == "delete" {
+		outcome = nil
+	}
+	response, err := anypb.New(edit.ResourceIn(outcome, w.Target))
+	return &operation{Done: true, Metadata: metadata, Result: &longrunningpb.Operation_Response{Response: response}}, cmp.Or(metadataErr, err)
+}
+
+// plan is the planner's plan, with the changes of our own fields added.
+func (s *service) plan(ctx context.Context, target string, result edit.Result) (*pb.Plan, error) {
+	if result.Verb == "release" {
+		return &pb.Plan{Actions: []string{"forget " + target + ", and leave it running"}}, nil
+	}
+	if result.After == nil {
+		return &pb.Plan{}, nil
+	}
+	plan, err := s.cloud.Preview(ctx, result.After.Clone())
+	if err != nil || result.Verb == "adopt" {
+		return plan, cloudError(err)
+	}
+	planned := plan.GetChanges()
+	for _, change := range result.Changes {
+		same := func(other *pb.Change) bool {
+			return other.GetResource() == change.GetResource() && other.GetField() == change.GetField()
+		}
+		if !strings.HasPrefix(change.GetField(), "spec.") && !slices.ContainsFunc(planned, same) {
+			plan.Changes = append(plan.Changes, change)
+		}
+	}
+	return plan, nil
+}
