@@ -91,7 +91,7 @@ func (d *draft) declareCluster(cluster *pb.Cluster) ([]spec.Difference, error) {
 	wanted.Uid, wanted.CreateTime, wanted.Status = stored.GetUid(), stored.GetCreateTime(), stored.GetStatus()
 	d.open().Resource = wanted
 	c := d.touchCluster()
-	c.Requests.Rollback, c.Requests.IgnoreWindow = 0, 0
+	c.Requests.Rollback, c.Requests.Force, c.Requests.IgnoreWindow = 0, 0, 0
 	if len(differences) > 0 {
 		for _, p := range c.Pools {
 			if err := d.checkPoolFits("nodePools."+p.ID()+".", p.Resource); err != nil {

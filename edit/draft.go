@@ -120,7 +120,7 @@ func (d *draft) observed() *containerpb.Cluster {
 
 // liveRemoval returns the deletion or replacement that is still to be carried out, or nil.
 func liveRemoval(c *record.Cluster) *record.Removal {
-	if removal := c.Requests.Removal; removal != nil && (removal.Generation > c.Memory.Finished || c.Memory.Teardown != nil) {
+	if removal := c.Requests.Removal; removal != nil && removal.Generation > c.Memory.Finished {
 		return removal
 	}
 	return nil

@@ -82,6 +82,8 @@ func (d *draft) remove(removal record.Removal, again bool) {
 	live := liveRemoval(d.before)
 	if live != nil && live.Replace == removal.Replace && live.Generation > d.before.Requests.Rollback && !again {
 		removal.Generation = live.Generation
+	} else {
+		c.Requests.Force, c.Requests.IgnoreWindow = 0, 0
 	}
 	c.Requests.Removal, c.Requests.Rollback = &removal, 0
 }

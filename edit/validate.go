@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -18,6 +19,7 @@ import (
 )
 
 const (
+	maxSpecBytes    = 1 << 20
 	maxLabels       = 64
 	maxPools        = 1000
 	maxNodesPerZone = 1000
@@ -42,6 +44,7 @@ func specError(at string, err error) error {
 
 func validateCluster(c *pb.Cluster) error {
 	return cmp.Or(
+		validateSize("spec", c.GetSpec()),
 		validateLabels(c.GetLabels()),
 		within("maxConcurrentRotations", c.GetMaxConcurrentRotations(), maxPools),
 		within("minRemainingCapacityPercent", c.GetMinRemainingCapacityPercent(), 100),
@@ -52,6 +55,7 @@ func validateCluster(c *pb.Cluster) error {
 
 func validatePool(at string, p *pb.NodePool) error {
 	return cmp.Or(
+		validateSize(at+"spec", p.GetSpec()),
 		within(at+"nodeCount", p.GetNodeCount(), maxNodesPerZone),
 		validateSurge(at+"maxSurge", p.GetMaxSurge()),
 		validateWait(at+"soak", p.GetSoak(), 0),
@@ -59,6 +63,13 @@ func validatePool(at string, p *pb.NodePool) error {
 		validateWait(at+"healthTimeout", p.GetHealthTimeout(), time.Millisecond),
 		specError(at, spec.Validate(p.GetSpec())),
 	)
+}
+
+func validateSize(field string, message proto.Message) error {
+	if size := proto.Size(message); size > maxSpecBytes {
+		return Invalid(field, "it is %d bytes; keep it within %d", size, maxSpecBytes)
+	}
+	return nil
 }
 
 func within(field string, value, most int32) error {

@@ -79,7 +79,7 @@ func Rotate(request *pb.RotateRequest) Edit {
 			if p.Resource.GetStrategy() == pb.NodePool_IN_PLACE {
 				return notNow("NEEDS_ROTATION", "strategy", "pool %s is IN_PLACE, and a rotation makes a successor pool; set its strategy to ROTATE first", p.ID())
 			}
-			d.stamp(&p.Requests.Rotate, true)
+			p.Requests.Rotate, p.Requests.Force = d.After.Generation, 0
 			d.stamp(&p.Requests.IgnoreWindow, request.GetIgnoreWindow())
 		}
 		return nil
@@ -105,7 +105,11 @@ func Resume(request *pb.ResumeRequest) Edit {
 			d.stamp(&controls.Resume, true)
 			d.stamp(&controls.IgnoreWindow, request.GetIgnoreWindow())
 		}
-		resume(d.controls())
+		controls := d.controls()
+		resume(controls)
+		// Any earlier, this would send traffic to a new cluster that nobody has looked at.
+		teardown := d.before.Memory.Teardown
+		d.stamp(&controls.Force, request.GetForce() && !IsPool(d.target) && teardown != nil && teardown.Phase == record.Returning)
 		unfinished := func(p *record.Pool) bool { return !p.Requests.Paused && (p.Memory.Move != nil || !poolConverged(p)) }
 		for _, p := range d.touchPools(unfinished) {
 			resume(&p.Requests.Controls)
@@ -115,8 +119,10 @@ func Resume(request *pb.ResumeRequest) Edit {
 	})
 }
 
+// canRollBack reports whether a move still has old nodes to go back to. GKE's own roll does not.
 func canRollBack(p *record.Pool) bool {
-	return p.Memory.Move != nil && (len(p.Memory.Members) == 0 || !p.Memory.Members[0].Deleting)
+	move, members := p.Memory.Move, p.Memory.Members
+	return move != nil && len(members) > 0 && !members[0].Deleting && (move.Kind != record.InPlace || !move.Checked)
 }
 
 func canRollBackRemoval(c *record.Cluster) bool {
@@ -129,7 +135,10 @@ func Rollback(request *pb.RollbackRequest) Edit {
 		if err := d.mayWriteToCloud(); err != nil {
 			return err
 		}
-		rollBack := func(controls *record.Controls) { controls.Paused, controls.Rollback = false, d.After.Generation }
+		// Consent to force a drain is not consent to force the way back.
+		rollBack := func(controls *record.Controls) {
+			controls.Paused, controls.Force, controls.Rollback = false, 0, d.After.Generation
+		}
 		rollBack(d.controls())
 		possible := !IsPool(d.target) && canRollBackRemoval(d.before)
 		for _, p := range d.touchPools(canRollBack) {

@@ -92,6 +92,9 @@ func TestRoles(t *testing.T) {
 	f.send("operator", "PATCH", pool, `{"nope": 1}`)
 	f.expect(f.must("GET", "projects/p/auditEntries", ""), "auditEntries.0.caller", "operator", "auditEntries.0.code", "INVALID_ARGUMENT",
 		"auditEntries.0.resource", pool, "auditEntries.1.method", "ReplaceCluster", "auditEntries.2.code", "PERMISSION_DENIED")
+	if !strings.Contains(f.must("GET", "projects/p/auditEntries", "").body, `["force"]`) {
+		t.Error("the audit log does not show the forcing")
+	}
 	if want := `windlass_requests_total{code="PERMISSION_DENIED",method="DeleteNodePool"} 3`; !strings.Contains(f.must("GET", "/metrics", "").body, want) {
 		t.Errorf("the metrics lack %s", want)
 	}

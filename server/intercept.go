@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/edit"
@@ -32,8 +34,9 @@ type call struct {
 	rule   rule
 	caller auth.Caller
 	// target is the name that the request gave.
-	target  string
-	preview bool
+	target string
+	// options names the switches that are on in a write.
+	options []string
 }
 
 type callKey struct{}
@@ -65,6 +68,11 @@ func (s *Server) intercept(ctx context.Context, fullMethod string, handle func(c
 		return err
 	}
 	defer release()
+	if !c.rule.long {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+	}
 	return handle(context.WithValue(ctx, callKey{}, c), c)
 }
 
@@ -87,13 +95,16 @@ func (s *Server) authenticate(ctx context.Context, header string) (auth.Caller, 
 // check refuses a request that its caller may not make, or that says what we cannot understand.
 func (c *call) check(request proto.Message) error {
 	c.target = targetOf(request)
-	if r, ok := request.(interface{ GetValidateOnly() bool }); ok {
-		c.preview = r.GetValidateOnly()
+	for field := range request.ProtoReflect().Range {
+		if c.rule.writes && field.Kind() == protoreflect.BoolKind {
+			c.options = append(c.options, field.JSONName())
+		}
 	}
+	slices.Sort(c.options)
 	if err := c.authorize(); err != nil || c.rule.public {
 		return err
 	}
-	if r, ok := request.(interface{ GetForce() bool }); ok && r.GetForce() {
+	if slices.Contains(c.options, "force") {
 		if err := c.need(auth.Admin, "force"); err != nil {
 			return err
 		}
@@ -146,7 +157,7 @@ func (s *Server) auditRefusal(ctx context.Context, c *call, answer *status.Statu
 	case codes.OK, codes.Canceled, codes.DeadlineExceeded, codes.Unavailable: // It may have been accepted.
 		return
 	}
-	if !c.rule.writes || c.preview && answer.Code() != codes.PermissionDenied {
+	if !c.rule.writes || slices.Contains(c.options, "validateOnly") && answer.Code() != codes.PermissionDenied {
 		return
 	}
 	if !s.limits.mayAudit(c.caller.Name) {
@@ -160,7 +171,8 @@ func (s *Server) auditRefusal(ctx context.Context, c *call, answer *status.Statu
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 	defer cancel()
 	err := s.config.Store.AuditRefusal(ctx, project, &pb.AuditEntry{
-		Caller: c.caller.Name, Method: c.method, Resource: shorten(c.target), Code: codeName(answer.Code()), Message: answer.Message(),
+		Caller: c.caller.Name, Method: c.method, Resource: shorten(c.target), Options: c.options,
+		Code: codeName(answer.Code()), Message: answer.Message(),
 	})
 	if err != nil {
 		s.metrics.unaudited.Inc()

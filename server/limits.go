@@ -17,6 +17,7 @@ const (
 	maxRequestBytes          = 4 << 20
 	maxHeaderBytes           = 64 << 10
 	maxNesting               = 32
+	callTimeout              = time.Minute
 	readTimeout              = 30 * time.Second
 	defaultRequestsPerSecond = 20_000
 	defaultMaxStreams        = 10_000

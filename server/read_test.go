@@ -40,6 +40,7 @@ func TestLists(t *testing.T) {
 		{"root", all, "env in (dev,prod),!tier", "d a c"},
 		{"root", all, "env notin (prod)", "c e"},
 		{"root", all, "tier", "a-b"},
+		{"root", all, "env in (prod,dev,prod),tier=edge", "a-b"},
 	} {
 		for _, size := range []int32{1, 2, 0} {
 			var ids []string
@@ -70,6 +71,7 @@ func TestLists(t *testing.T) {
 	f.expect(newest, "operations.0.metadata.verb", "update")
 	f.expect(f.send("viewer", "GET", all+"/operations?pageToken="+newest.at("nextPageToken"), ""), "operations.#", "2", "nextPageToken", "")
 	f.expect(f.must("GET", parent+"/operations?filter="+url.QueryEscape(`done=false AND target="`+cluster+`"`), ""), "operations.#", "2")
+	f.expect(f.send("outsider", "GET", all+"/operations?filter="+url.QueryEscape(`target="`+cluster+`"`), ""), "operations.#", "0", "code", "")
 	f.expect(f.must("GET", all+"/operations?filter=done=true", ""), "operations.#", "0")
 	f.expect(f.send("root", "GET", all+"/operations?filter=verb=create", ""), "details.0.metadata.field", "filter")
 }

@@ -89,7 +89,8 @@ func New(config Config) (*Server, error) {
 	s := &Server{config: config, limits: newLimits(config.RequestsPerSecond, config.MaxStreams)}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.service = &service{store: config.Store, cloud: config.Cloud, closing: s.closing}
-	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.interceptUnary), grpc.StreamInterceptor(s.interceptStream), grpc.MaxRecvMsgSize(maxRequestBytes))
+	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.interceptUnary), grpc.StreamInterceptor(s.interceptStream),
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.WaitForHandlers(true))
 	pb.RegisterFleetServiceServer(s.grpc, s.service)
 	longrunningpb.RegisterOperationsServer(s.grpc, operations{service: s.service})
 	healthpb.RegisterHealthServer(s.grpc, newHealth(s))

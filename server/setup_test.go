@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -102,8 +105,9 @@ func setup(t testing.TB, configure ...func(*Config)) *fixture {
 	f.store, err = store.Open(t.Context(), f.databaseURL, store.Options{})
 	f.ok(err)
 	t.Cleanup(f.store.Close)
-	var log bytes.Buffer
-	config := Config{Store: f.store, Cloud: fakeCloud{}, Auth: auth.Static(callers), Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))}
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	f.ok(err)
+	config := Config{Store: f.store, Cloud: fakeCloud{}, Auth: auth.Static(callers), Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))}
 	for _, change := range configure {
 		change(&config)
 	}
@@ -117,7 +121,9 @@ func setup(t testing.TB, configure ...func(*Config)) *fixture {
 	f.stop = sync.OnceValue(func() string {
 		cancel()
 		f.ok(<-served)
-		return log.String()
+		text, err := os.ReadFile(log.Name())
+		f.ok(errors.Join(err, log.Close()))
+		return string(text)
 	})
 
 	f.url = "http://" + listener.Addr().String()

@@ -48,7 +48,7 @@ func digest(request proto.Message) []byte {
 func describe(ctx context.Context, request writeRequest, target string) (store.Write, error) {
 	c := callOf(ctx)
 	c.target = target
-	w := store.Write{Target: target, Method: c.method, Author: c.caller.Name, RequestID: request.GetRequestId()}
+	w := store.Write{Target: target, Method: c.method, Author: c.caller.Name, Options: c.options, RequestID: request.GetRequestId()}
 	if len(w.RequestID) > maxRequestID || !printable(w.RequestID) {
 		return w, edit.Invalid("requestId", "give up to %d printable ASCII characters, such as a UUID", maxRequestID)
 	}

@@ -60,6 +60,31 @@ func TestCommitSavesAPassAndEndsOperations(t *testing.T) {
 	}
 }
 
+func TestCommitLeavesUnchangedRowsAlone(t *testing.T) {
+	f := setup(t)
+	name := f.create("p", "a")
+	lease := f.beat("one").Leases[0]
+	observed := &pb.Cluster{Labels: map[string]string{}}
+	for i := range 30 {
+		observed.Labels[fmt.Sprint(i)] = "x"
+	}
+	conn := f.connect()
+	versions := map[string]bool{}
+	for serial := range 5 {
+		f.ok(f.commit(lease, name, func(pass *record.Pass) {
+			packed, err := anypb.New(observed) // Each time with its map in another order.
+			f.ok(err)
+			pass.After.Resource.Status.Observed, pass.After.Pools[0].Memory.Serial = packed, serial
+		}))
+		var version string
+		f.ok(conn.QueryRow(f.ctx, `SELECT ctid::text FROM clusters`).Scan(&version))
+		versions[version] = true
+	}
+	if len(versions) != 1 || f.load(name).Pools[0].Memory.Serial != 4 {
+		t.Errorf("the cluster's row was written %d times", len(versions))
+	}
+}
+
 func TestCommitIsFenced(t *testing.T) {
 	f := setup(t)
 	name := f.create("p", "a")

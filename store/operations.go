@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
@@ -133,10 +134,14 @@ type OperationFilter struct {
 // Operations lists operations, newest first.
 func (s *Store) Operations(ctx context.Context, scope Scope, filter OperationFilter, page Page) ([]*longrunningpb.Operation, string, error) {
 	var q query
-	q.inProjects(scope)
 	q.segment("target", locationSegment, scope.Location)
-	if filter.Target != "" {
+	switch {
+	case filter.Target == "":
+		q.inProjects(scope)
+	case scope.AllProjects || slices.Contains(scope.Projects, record.Project(filter.Target)):
 		q.where(`target = ?`, filter.Target)
+	default:
+		return nil, "", nil
 	}
 	if filter.Done != nil && *filter.Done {
 		q.where(`end_time IS NOT NULL`)

@@ -50,13 +50,17 @@ type query struct {
 	args       []any
 }
 
-// where adds a condition, in which each "?" stands for the next argument.
-func (q *query) where(condition string, args ...any) {
+// bind makes each "?" in a piece of SQL stand for the next argument.
+func (q *query) bind(text string, args ...any) string {
 	for _, arg := range args {
 		q.args = append(q.args, arg)
-		condition = strings.Replace(condition, "?", "$"+strconv.Itoa(len(q.args)), 1)
+		text = strings.Replace(text, "?", "$"+strconv.Itoa(len(q.args)), 1)
 	}
-	q.conditions = append(q.conditions, condition)
+	return text
+}
+
+func (q *query) where(condition string, args ...any) {
+	q.conditions = append(q.conditions, q.bind(condition, args...))
 }
 
 // The places of IDs in a name, as split_part counts.
@@ -99,8 +103,7 @@ func (q *query) text(selection, order string, page Page) string {
 	if len(q.conditions) > 0 {
 		selection += " WHERE " + strings.Join(q.conditions, " AND ")
 	}
-	q.args = append(slices.Clip(q.args), page.Size+1)
-	return selection + " ORDER BY " + order + " LIMIT $" + strconv.Itoa(len(q.args))
+	return selection + " ORDER BY " + order + q.bind(" LIMIT ?", page.Size+1)
 }
 
 // pageBytes ends a page early, so that it fits a gRPC client's default limit of 4 MiB.

@@ -2,6 +2,10 @@ package store
 
 import (
 	"context"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 )
@@ -23,7 +27,8 @@ func (t LabelTerm) terms() []string {
 	for i, value := range t.Values {
 		terms[i] = t.Key + "=" + value
 	}
-	return terms
+	slices.Sort(terms)
+	return slices.Compact(terms)
 }
 
 // selectResources reads only what the API shows.
@@ -57,10 +62,17 @@ func (s *Store) NodePool(ctx context.Context, name string, view pb.View) (*pb.No
 func (s *Store) Clusters(ctx context.Context, scope Scope, selector []LabelTerm, view pb.View, page Page) ([]*pb.Cluster, string, error) {
 	var q query
 	from, order := "clusters", "name"
-	if label := leadingLabel(selector); label != "" {
-		// The walk follows the label's index, and so never meets a cluster that lacks the label.
-		from, order = `cluster_labels, LATERAL (SELECT * FROM clusters WHERE name = cluster OFFSET 0) c`, "cluster"
-		q.where(`label = ?`, label)
+	labels, err := s.rarest(ctx, selector)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(labels) > 0 {
+		// The walk merges these labels' indexes, and so never meets a cluster that has none of them.
+		holders := make([]string, len(labels))
+		for i, label := range labels {
+			holders[i] = q.bind(`(SELECT cluster FROM cluster_labels WHERE label = ? ORDER BY cluster)`, label)
+		}
+		from, order = `(`+strings.Join(holders, " UNION ALL ")+`) l, LATERAL (SELECT * FROM clusters WHERE name = cluster OFFSET 0) c`, "cluster"
 	}
 	for _, term := range selector {
 		q.where(`(labels && ?) <> ?`, term.terms(), term.Not)
@@ -72,16 +84,29 @@ func (s *Store) Clusters(ctx context.Context, scope Scope, selector []LabelTerm,
 	return paged(rows, page, row.cluster, func(r row) string { return r.name })
 }
 
-// leadingLabel returns a label that every match has, with its value if possible.
-func leadingLabel(selector []LabelTerm) (label string) {
+// rarest returns labels of which every match has exactly one: those of the term that few clusters meet.
+func (s *Store) rarest(ctx context.Context, selector []LabelTerm) ([]string, error) {
+	const mostValues, countUpTo = 16, 200
+	var candidates [][]string
 	for _, term := range selector {
-		if !term.Not && len(term.Values) == 1 {
-			return term.terms()[0]
-		} else if !term.Not {
-			label = term.Key
+		if len(term.Values) > mostValues {
+			term.Values = nil
+		}
+		if !term.Not {
+			candidates = append(candidates, term.terms())
 		}
 	}
-	return label
+	if len(candidates) < 2 {
+		return slices.Concat(candidates...), nil
+	}
+	var batch pgx.Batch
+	counts := make([]int, len(candidates))
+	for i, labels := range candidates {
+		batch.Queue(`SELECT count(*) FROM (SELECT FROM cluster_labels WHERE label = ANY ($1) ORDER BY label, cluster LIMIT $2) l`, labels, countUpTo).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&counts[i]) })
+	}
+	err := s.send(ctx, "count labels", &batch)
+	return candidates[slices.Index(counts, slices.Min(counts))], err
 }
 
 // NodePools lists pools in order of name.

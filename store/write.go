@@ -19,13 +19,15 @@ type Write struct {
 	Target string
 	Method string
 	Author string
+	// Options names the request's switches that are on.
+	Options []string
 	// RequestID is optional, and unique in a project. RequestHash tells a retry from another request.
 	RequestID   string
 	RequestHash []byte
 }
 
 func (w Write) auditEntry() *pb.AuditEntry {
-	return &pb.AuditEntry{Caller: w.Author, Method: w.Method, Resource: w.Target, Code: "OK"}
+	return &pb.AuditEntry{Caller: w.Author, Method: w.Method, Resource: w.Target, Options: w.Options, Code: "OK"}
 }
 
 // Write locks the target's cluster, and saves what change makes of it together with the operation,

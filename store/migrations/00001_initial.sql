@@ -93,6 +93,7 @@ CREATE TABLE operations (
 CREATE INDEX operations_by_project ON operations (project, id);
 CREATE INDEX operations_by_target ON operations (target, id);
 CREATE INDEX operations_open ON operations (cluster) WHERE end_time IS NULL;
+CREATE INDEX operations_open_by_id ON operations (id) WHERE end_time IS NULL;
 CREATE INDEX operations_ended ON operations (end_time) WHERE end_time IS NOT NULL;
 CREATE UNIQUE INDEX operations_by_request ON operations (project, request_id) WHERE request_id IS NOT NULL;
 

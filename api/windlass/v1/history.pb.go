@@ -250,8 +250,10 @@ type AuditEntry struct {
 	Operation string `protobuf:"bytes,9,opt,name=operation,proto3" json:"operation,omitempty"`
 	// The cloud operations that followed from it.
 	CloudOperations []string `protobuf:"bytes,10,rep,name=cloud_operations,json=cloudOperations,proto3" json:"cloud_operations,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The request's switches that were on, such as `force` or `allowDowntime`.
+	Options       []string `protobuf:"bytes,11,rep,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditEntry) Reset() {
@@ -354,6 +356,13 @@ func (x *AuditEntry) GetCloudOperations() []string {
 	return nil
 }
 
+func (x *AuditEntry) GetOptions() []string {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
 var File_windlass_v1_history_proto protoreflect.FileDescriptor
 
 const file_windlass_v1_history_proto_rawDesc = "" +
@@ -374,7 +383,7 @@ const file_windlass_v1_history_proto_rawDesc = "" +
 	"\acluster\x18\x04 \x01(\v2\x14.windlass.v1.ClusterH\x00R\acluster\x124\n" +
 	"\tnode_pool\x18\x05 \x01(\v2\x15.windlass.v1.NodePoolH\x00R\bnodePoolB\n" +
 	"\n" +
-	"\bresource\"\xbe\x02\n" +
+	"\bresource\"\xd8\x02\n" +
 	"\n" +
 	"AuditEntry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12.\n" +
@@ -387,7 +396,8 @@ const file_windlass_v1_history_proto_rawDesc = "" +
 	"\achanges\x18\b \x03(\v2\x13.windlass.v1.ChangeR\achanges\x12\x1c\n" +
 	"\toperation\x18\t \x01(\tR\toperation\x12)\n" +
 	"\x10cloud_operations\x18\n" +
-	" \x03(\tR\x0fcloudOperationsB>Z<github.com/windlass/windlass/api/windlass/v1;windlassv1b\x06proto3"
+	" \x03(\tR\x0fcloudOperations\x12\x18\n" +
+	"\aoptions\x18\v \x03(\tR\aoptionsB>Z<github.com/windlass/windlass/api/windlass/v1;windlassv1b\x06proto3"
 
 var (
 	file_windlass_v1_history_proto_rawDescOnce sync.Once

@@ -1651,7 +1651,7 @@ type ResumeRequest struct {
 	// When set, the request is refused unless this is the current etag.
 	Etag string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
 	// For the drain under way, delete pods without regard to budgets, preflight or health. Requests
-	// may fail.
+	// may fail. On a cluster in AWAITING_WORKLOADS, stop waiting for its Services.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Do not wait for the maintenance window.
 	IgnoreWindow bool `protobuf:"varint,4,opt,name=ignore_window,json=ignoreWindow,proto3" json:"ignore_window,omitempty"`
