@@ -22,8 +22,6 @@ import (
 const (
 	autonegAnnotation   = "controller.autoneg.dev/neg"
 	negStatusAnnotation = "cloud.google.com/neg-status"
-
-	computeLinkPrefix = "https://www.googleapis.com/compute/v1/"
 )
 
 // binding is autoneg's statement that one port of a Service belongs on one backend service.

@@ -252,7 +252,7 @@ func (c *cluster) unstated(backend record.Backend) bool {
 // autoneg's flags, whose effect shows in the backends that it has already written.
 func (c *cluster) newBackend(s *subject, service *computepb.BackendService, b *binding, backend record.Backend) *computepb.Backend {
 	added := proto.CloneOf(b.template)
-	added.Group = new(computeLinkPrefix + backend.Group)
+	added.Group = new(ComputeLinkPrefix + backend.Group)
 	if added.BalancingMode != nil {
 		return added
 	}

@@ -38,8 +38,9 @@ type (
 	AskBackendServices struct{}
 	// AskHealth wants the []*computepb.HealthStatus of one backend.
 	AskHealth struct{ BackendService, Group string }
-	// AskNEGs wants the project's zonal NEGs, as a map[string]NEG by Path.
-	AskNEGs struct{}
+	// AskNEGs wants the project's zonal NEGs, as a map[string]NEG by Path. Unless Whole is set,
+	// zones that cannot be reached are left out.
+	AskNEGs struct{ Whole bool }
 	// AskServerConfig wants the *containerpb.ServerConfig of the cluster's location.
 	AskServerConfig struct{}
 	// AskMachine wants a *computepb.MachineType.

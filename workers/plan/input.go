@@ -67,6 +67,9 @@ type Decision struct {
 	WantsClaim bool
 }
 
+// ComputeLinkPrefix makes a Path into the link that Compute asks for.
+const ComputeLinkPrefix = "https://www.googleapis.com/compute/v1/"
+
 // Path cuts a Compute link down to projects/..., since links come back with any host and API version.
 func Path(link string) string {
 	if i := strings.Index(link, "projects/"); i >= 0 {

@@ -253,7 +253,7 @@ func (c *cluster) holdsNoVolumes() bool {
 // allTrafficKnown checks that no backend service uses the cluster's NEGs without an annotation, as
 // one made for an Ingress or by hand does. Windlass could not bring that traffic back.
 func (c *cluster) allTrafficKnown() bool {
-	negs, ok := need[map[string]NEG](&c.subject, AskNEGs{})
+	negs, ok := need[map[string]NEG](&c.subject, AskNEGs{Whole: true})
 	if !ok || len(c.ownNEGs(negs)) == 0 {
 		return ok
 	}
@@ -349,7 +349,7 @@ func (c *cluster) deleteNEGs() bool {
 	if c.Memory.Traffic.KubeUID == "" {
 		return true
 	}
-	negs, ok := need[map[string]NEG](&c.subject, AskNEGs{})
+	negs, ok := need[map[string]NEG](&c.subject, AskNEGs{Whole: true})
 	for _, group := range c.ownNEGs(negs) {
 		key := "neg/" + group
 		if last := c.Memory.Setbacks[key]; last.Reason == string(Refused) {

@@ -1,0 +1,213 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/kube"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+const (
+	answerTimeout = 30 * time.Second
+	// mostRounds is far above what a pass needs: each round's answers lead to at most one more.
+	mostRounds = 30
+
+	// How old a shared read may be, counted back from when the runner woke.
+	liveAge    = 200 * time.Millisecond
+	versionAge = 10 * time.Second
+	machineAge = time.Hour
+)
+
+// consult calls the planner until it has no more questions.
+func (w *Workers) consult(ctx context.Context, within *inside, input *plan.Input, since time.Time, planner func() []plan.Question) error {
+	input.Facts = plan.Facts{}
+	// A drain asks the same things at every pass, and planning a large cluster twice is costly.
+	questions := within.usual
+	for range mostRounds {
+		answers := make([]plan.Answer, len(questions))
+		var wg sync.WaitGroup
+		for i, question := range questions {
+			wg.Go(func() {
+				value, err := w.answer(ctx, within, input, question, since)
+				answers[i] = plan.Answer{Value: value, Err: google.Failure(err)}
+			})
+		}
+		wg.Wait()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		for i, question := range questions {
+			input.Facts[question] = answers[i]
+			if watched, ok := answers[i].Value.(watched); ok {
+				input.Facts[plan.AskKube{}], input.Facts[plan.AskServices{}] = plan.Answer{Value: watched.kube}, plan.Answer{Value: watched.services}
+			}
+		}
+		input.Now = w.config.Now()
+		if questions = planner(); len(questions) == 0 {
+			within.remember(input.Facts)
+			return nil
+		}
+	}
+	return fmt.Errorf("the planner still asks %v", questions)
+}
+
+func (w *Workers) answer(ctx context.Context, within *inside, input *plan.Input, question plan.Question, since time.Time) (any, error) {
+	c := within.cloud
+	shared := func(scope string, age time.Duration, read func(context.Context) (any, error)) (any, error) {
+		return c.reads.Get(ctx, sharedRead{question, scope}, since.Add(-age), func() (any, error) {
+			ctx, cancel := context.WithTimeout(w.life, answerTimeout)
+			defer cancel()
+			return read(ctx)
+		})
+	}
+	switch q := question.(type) {
+	case plan.AskBackendService:
+		return shared("", liveAge, func(ctx context.Context) (any, error) { return c.traffic.BackendService(ctx, q.Name) })
+	case plan.AskBackendServices:
+		return shared("", liveAge, func(ctx context.Context) (any, error) { return c.traffic.BackendServices(ctx) })
+	case plan.AskHealth:
+		return shared("", liveAge, func(ctx context.Context) (any, error) { return c.traffic.Health(ctx, q.BackendService, q.Group) })
+	case plan.AskNEGs:
+		return shared("", liveAge, func(ctx context.Context) (any, error) { return c.traffic.NEGs(ctx, q.Whole) })
+	case plan.AskQuotas:
+		return shared("", liveAge, func(ctx context.Context) (any, error) { return c.gke.Quotas(ctx, q.Region) })
+	case plan.AskMachine:
+		return shared("", machineAge, func(ctx context.Context) (any, error) { return c.gke.Machine(ctx, q.Zone, q.Type) })
+	case plan.AskServerConfig:
+		location := path.Dir(path.Dir(input.Record.Resource.GetName()))
+		return shared(location, versionAge, func(ctx context.Context) (any, error) { return c.gke.ServerConfig(ctx, location) })
+	case plan.AskClaims:
+		return w.claims.Get(ctx, q, since.Add(-liveAge), func() (any, error) {
+			ctx, cancel := context.WithTimeout(w.life, answerTimeout)
+			defer cancel()
+			return w.config.Store.Claims(ctx)
+		})
+	}
+	return within.answer(ctx, input.Cloud.Cluster, question)
+}
+
+// sharedRead is a question, with whatever else its answer depends on.
+type sharedRead struct {
+	question plan.Question
+	scope    string
+}
+
+func (c *cloud) forgetBackendService(name string) {
+	c.reads.Forget(func(read sharedRead, _ time.Time) bool {
+		health, _ := read.question.(plan.AskHealth)
+		return read.question == plan.AskBackendService{Name: name} || read.question == plan.AskBackendServices{} || health.BackendService == name
+	})
+}
+
+func (c *cloud) forgetNEGs() {
+	c.reads.Forget(func(read sharedRead, _ time.Time) bool {
+		_, ofNEGs := read.question.(plan.AskNEGs)
+		return ofNEGs
+	})
+}
+
+func (c *cloud) forgetOldReads() {
+	c.reads.Forget(func(read sharedRead, began time.Time) bool {
+		_, ofMachine := read.question.(plan.AskMachine)
+		return time.Since(began) > machineAge || !ofMachine && time.Since(began) > answerTimeout
+	})
+}
+
+// inside is the connection to one cluster's control plane, made when first needed.
+type inside struct {
+	cloud   *cloud
+	changed func()
+	// usual are the questions to answer ahead of a pass, while the cluster is watched.
+	usual []plan.Question
+
+	mu     sync.Mutex
+	client *kube.Client
+}
+
+// watched answers AskKube and AskServices together.
+type watched struct {
+	kube     *plan.Kube
+	services *plan.Services
+}
+
+func (in *inside) connect(cluster *containerpb.Cluster) (*kube.Client, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.client != nil && !in.client.Serves(cluster) {
+		in.client.Close()
+		in.client = nil
+	}
+	if cluster == nil {
+		return nil, errors.New("the cluster does not exist")
+	}
+	if in.client == nil {
+		client, err := kube.Connect(in.cloud.access, cluster)
+		if err != nil {
+			return nil, err
+		}
+		in.client = client
+	}
+	return in.client, nil
+}
+
+func (in *inside) answer(ctx context.Context, cluster *containerpb.Cluster, question plan.Question) (any, error) {
+	client, err := in.connect(cluster)
+	if err != nil {
+		return nil, err
+	}
+	if question == (plan.AskKube{}) {
+		objects, services, err := client.Watch(ctx, in.changed)
+		if err != nil {
+			return nil, err
+		}
+		return watched{objects, services}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	switch q := question.(type) {
+	case plan.AskServices:
+		return client.Services(ctx)
+	case plan.AskDeployments:
+		return client.Deployments(ctx)
+	case plan.AskVolumes:
+		return client.Volumes(ctx)
+	case plan.AskOccupants:
+		return client.Occupants(ctx, q.Pool)
+	}
+	return nil, fmt.Errorf("no worker answers a %T", question)
+}
+
+func (in *inside) remember(facts plan.Facts) {
+	in.usual = nil
+	if answer, watching := facts[plan.AskKube{}]; !watching || answer.Err != nil {
+		return
+	}
+	for question, answer := range facts {
+		switch question.(type) {
+		case plan.AskKube, plan.AskBackendService, plan.AskHealth:
+			if answer.Err == nil {
+				in.usual = append(in.usual, question)
+			}
+		}
+	}
+}
+
+func (in *inside) stopWatching() {
+	if in.usual = nil; in.client != nil {
+		in.client.StopWatching()
+	}
+}
+
+func (in *inside) close() {
+	if in.client != nil {
+		in.client.Close()
+	}
+}

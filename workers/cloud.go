@@ -1,0 +1,149 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store/record"
+	"github.com/windlass/windlass/workers/autoneg"
+	"github.com/windlass/windlass/workers/gke"
+	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/internal/recent"
+	"github.com/windlass/windlass/workers/plan"
+	"github.com/windlass/windlass/workers/traffic"
+)
+
+// cloud holds one project's clients, and the reads that its clusters share.
+type cloud struct {
+	access  *google.Project
+	gke     *gke.Project
+	traffic *traffic.Project
+	autoneg *autoneg.Installer
+	reads   recent.Reads[sharedRead]
+	// used is guarded by the lock of Workers.
+	used bool
+}
+
+func (w *Workers) cloud(project string) (*cloud, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.clouds[project] == nil {
+		access, err := w.connection.Project(project)
+		if err != nil {
+			return nil, err
+		}
+		c := &cloud{access: access}
+		var errs [3]error
+		c.gke, errs[0] = gke.New(w.life, access)
+		c.traffic, errs[1] = traffic.New(w.life, access)
+		c.autoneg, errs[2] = autoneg.New(w.life, access)
+		if err := errors.Join(errs[:]...); err != nil {
+			return nil, fmt.Errorf("make the clients of project %s: %w", project, err)
+		}
+		w.clouds[project] = c
+	}
+	w.clouds[project].used = true
+	return w.clouds[project], nil
+}
+
+// forgetIdleClouds drops the clients of projects that are not leased, and were not asked about since the last time.
+func (w *Workers) forgetIdleClouds() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.DeleteFunc(w.clouds, func(project string, c *cloud) bool {
+		used := c.used || w.projects[project] != nil
+		c.used = false
+		return !used
+	})
+}
+
+func (w *Workers) settings() plan.Settings {
+	return plan.Settings{Soak: w.config.Soak, TrafficStep: w.config.TrafficStep}
+}
+
+// Preview returns what the workers would do for a record, which need not be stored. It writes nothing.
+func (w *Workers) Preview(ctx context.Context, stored *record.Cluster) (*pb.Plan, error) {
+	c, err := w.cloud(record.Project(stored.Resource.GetName()))
+	if err != nil {
+		return nil, err
+	}
+	fleet, err := w.config.Store.Fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	input := plan.Input{Settings: w.settings(), Fleet: fleet, Record: stored, Cloud: c.gke.Read(ctx, gke.QueryFor(stored))}
+	if input.Cloud.Err != nil {
+		return nil, asStatus(input.Cloud.Err)
+	}
+	within := &inside{cloud: c, changed: func() {}}
+	defer within.close()
+	var result *pb.Plan
+	err = w.consult(ctx, within, &input, began, func() (questions []plan.Question) {
+		result, questions = plan.Preview(input)
+		return questions
+	})
+	return result, err
+}
+
+// Cluster reads a cluster from GKE.
+func (w *Workers) Cluster(ctx context.Context, name string) (*containerpb.Cluster, error) {
+	return fromGKE(ctx, w, name, func(ctx context.Context, project *gke.Project) (*containerpb.Cluster, error) {
+		return project.Cluster(ctx, name)
+	})
+}
+
+// Clusters lists GKE's clusters under projects/P/locations/L. A partial list is an error.
+func (w *Workers) Clusters(ctx context.Context, parent string) ([]*containerpb.Cluster, error) {
+	return fromGKE(ctx, w, parent, func(ctx context.Context, project *gke.Project) ([]*containerpb.Cluster, error) {
+		list, err := project.Clusters(ctx, parent)
+		if missing := list.GetMissingZones(); len(missing) > 0 {
+			return nil, status.Errorf(codes.Unavailable, "it cannot list %v now; try again, or name a location", missing)
+		}
+		return list.GetClusters(), err
+	})
+}
+
+// ServerConfig reads the versions that GKE offers in projects/P/locations/L.
+func (w *Workers) ServerConfig(ctx context.Context, location string) (*containerpb.ServerConfig, error) {
+	if path.Base(location) == "serverConfig" {
+		location = path.Dir(location)
+	}
+	return fromGKE(ctx, w, location, func(ctx context.Context, project *gke.Project) (*containerpb.ServerConfig, error) {
+		return project.ServerConfig(ctx, location)
+	})
+}
+
+func fromGKE[T any](ctx context.Context, w *Workers, name string, read func(context.Context, *gke.Project) (T, error)) (value T, err error) {
+	c, err := w.cloud(record.Project(name))
+	if err != nil {
+		return value, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	if value, err = read(ctx, c.gke); err != nil {
+		return value, asStatus(google.Failure(err))
+	}
+	return value, nil
+}
+
+// asStatus is a cloud's failure as a caller should see it. It is Windlass that was denied, not the caller.
+func asStatus(failure *plan.Failure) error {
+	switch failure.Kind {
+	case plan.NotFound, plan.Refused:
+		return status.Errorf(failure.Code, "GKE: %s", failure.Message)
+	case plan.Denied:
+		return status.Errorf(codes.FailedPrecondition, "GKE denies Windlass's own credentials: %s", failure.Message)
+	default:
+		return status.Errorf(codes.Unavailable, "GKE: %s", failure.Message)
+	}
+}

@@ -1,0 +1,69 @@
+package google
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+type (
+	guardKey struct{}
+	amendKey struct{}
+)
+
+// WithGuard has every request made under ctx ask guard just before it is sent. A process that wakes
+// from a long stall may run this before any timer has told it that its lease is over.
+func WithGuard(ctx context.Context, guard func() error) context.Context {
+	return context.WithValue(ctx, guardKey{}, guard)
+}
+
+// Amend changes the requests made under ctx, for the little that Google's clients cannot say.
+func Amend(ctx context.Context, amend func(*http.Request)) context.Context {
+	return context.WithValue(ctx, amendKey{}, amend)
+}
+
+// AcceptPartialLists lets an aggregated list answer for the zones that Compute can reach.
+func AcceptPartialLists(ctx context.Context) context.Context {
+	return Amend(ctx, func(request *http.Request) {
+		query := request.URL.Query()
+		query.Set("returnPartialSuccess", "true")
+		request.URL.RawQuery = query.Encode()
+	})
+}
+
+type transport struct {
+	service string
+	base    http.RoundTripper
+	calls   *prometheus.CounterVec
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	if guard, ok := ctx.Value(guardKey{}).(func() error); ok {
+		if err := guard(); err != nil {
+			if request.Body != nil {
+				_ = request.Body.Close()
+			}
+			return nil, err
+		}
+	}
+	if amend, ok := ctx.Value(amendKey{}).(func(*http.Request)); ok {
+		request = request.Clone(ctx)
+		amend(request)
+	}
+	response, err := t.base.RoundTrip(request)
+	if t.calls != nil {
+		kind, code := "write", "none"
+		if request.Method == http.MethodGet || strings.HasSuffix(request.URL.Path, "/getHealth") {
+			kind = "read"
+		}
+		if err == nil {
+			code = strconv.Itoa(response.StatusCode)
+		}
+		t.calls.WithLabelValues(t.service, kind, code).Inc()
+	}
+	return response, err
+}

@@ -1,0 +1,199 @@
+// Package kube reads and changes what runs in one cluster, through its control plane.
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
+
+	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+// codecs know only the groups that Windlass reads. The full clientset would add a third to the binary.
+var codecs = sync.OnceValue(func() runtime.NegotiatedSerializer {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme)))
+	return serializer.NewCodecFactory(scheme).WithoutConversion()
+})
+
+// Client is the connection to one cluster.
+type Client struct {
+	identity           string
+	core, apps, policy *rest.RESTClient
+	closeIdle          func()
+
+	mu    sync.Mutex
+	watch *watcher
+}
+
+// Connect returns a client of a cluster. It dials at the first call.
+func Connect(access *google.Project, cluster *containerpb.Cluster) (*Client, error) {
+	host, public := endpoint(cluster)
+	if host == "" {
+		return nil, errors.New("GKE gives no endpoint for it")
+	}
+	roots := x509.NewCertPool()
+	if public {
+		var err error
+		if roots, err = x509.SystemCertPool(); err != nil {
+			return nil, fmt.Errorf("read the system's root certificates: %w", err)
+		}
+	}
+	authority, err := base64.StdEncoding.DecodeString(cluster.GetMasterAuth().GetClusterCaCertificate())
+	if !roots.AppendCertsFromPEM(authority) && !public {
+		return nil, errors.Join(errors.New("GKE gives no usable certificate authority for it"), err)
+	}
+	httpClient, closeIdle, err := access.KubernetesClient(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12})
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{identity: identity(cluster), closeIdle: closeIdle}
+	var errs [3]error
+	c.core, errs[0] = restClient(httpClient, host, "/api", corev1.SchemeGroupVersion)
+	c.apps, errs[1] = restClient(httpClient, host, "/apis", appsv1.SchemeGroupVersion)
+	c.policy, errs[2] = restClient(httpClient, host, "/apis", policyv1.SchemeGroupVersion)
+	return c, errors.Join(errs[:]...)
+}
+
+// endpoint prefers the DNS endpoint, which needs no authorized network and has a public certificate.
+// Otherwise it takes the one that GKE names: the public address, else the private one.
+func endpoint(cluster *containerpb.Cluster) (host string, public bool) {
+	dns := cluster.GetControlPlaneEndpointsConfig().GetDnsEndpointConfig()
+	if dns.GetAllowExternalTraffic() && dns.GetEndpoint() != "" {
+		return dns.GetEndpoint(), true
+	}
+	ip := cluster.GetControlPlaneEndpointsConfig().GetIpEndpointsConfig()
+	return cluster.GetEndpoint(), ip != nil && !ip.GetEnabled()
+}
+
+func identity(cluster *containerpb.Cluster) string {
+	host, _ := endpoint(cluster)
+	return cluster.GetId() + host + cluster.GetMasterAuth().GetClusterCaCertificate()
+}
+
+// Serves reports whether the client still leads to the cluster, as it was last read.
+func (c *Client) Serves(cluster *containerpb.Cluster) bool { return c.identity == identity(cluster) }
+
+func restClient(httpClient *http.Client, host, apiPath string, version schema.GroupVersion) (*rest.RESTClient, error) {
+	return rest.RESTClientForConfigAndClient(&rest.Config{
+		Host: "https://" + host, APIPath: apiPath, WarningHandler: rest.NoWarnings{},
+		// The server's own fairness paces us, and parallelWrites bounds what is in flight.
+		QPS: -1,
+		ContentConfig: rest.ContentConfig{
+			GroupVersion: &version, NegotiatedSerializer: codecs(),
+			AcceptContentTypes: runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON, ContentType: runtime.ContentTypeJSON,
+		},
+	}, httpClient)
+}
+
+// Close ends any watch, and the connection.
+func (c *Client) Close() {
+	c.StopWatching()
+	c.closeIdle()
+}
+
+// source is one kind of object.
+type source struct {
+	client   *rest.RESTClient
+	resource string
+}
+
+// get starts a request. Retries are the planner's: the client's own can block for 100 seconds.
+func (s source) get() *rest.Request {
+	return s.client.Get().Resource(s.resource).MaxRetries(0).SetHeader("User-Agent", userAgent)
+}
+
+const (
+	userAgent = "windlass"
+	pageSize  = "1000"
+)
+
+// list reads every object of a kind, and returns the version to watch from.
+func list[T metav1.Object](ctx context.Context, from source, params ...string) (items []T, version string, err error) {
+	for next := ""; ; {
+		request := from.get().Param("limit", pageSize)
+		for i := 0; i < len(params); i += 2 {
+			request.Param(params[i], params[i+1])
+		}
+		if next != "" {
+			request.Param("continue", next)
+		}
+		page, err := request.Do(ctx).Get()
+		if err == nil {
+			err = meta.EachListItemWithAlloc(page, func(object runtime.Object) error {
+				item, ok := trim(object).(T)
+				if !ok {
+					return fmt.Errorf("a list of %s holds a %T", from.resource, object)
+				}
+				items = append(items, item)
+				return nil
+			})
+		}
+		if err != nil {
+			return nil, "", err
+		}
+		header, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, "", err
+		}
+		if next = header.GetContinue(); next == "" {
+			return items, header.GetResourceVersion(), nil
+		}
+	}
+}
+
+// Services lists the cluster's Services.
+func (c *Client) Services(ctx context.Context) (*plan.Services, error) {
+	uid, err := c.uid(ctx)
+	if err != nil {
+		return nil, err
+	}
+	items, _, err := list[*corev1.Service](ctx, source{c.core, "services"})
+	return &plan.Services{KubeUID: uid, Items: items}, err
+}
+
+func (c *Client) uid(ctx context.Context) (string, error) {
+	var system corev1.Namespace
+	err := source{c.core, "namespaces"}.get().Name(metav1.NamespaceSystem).Do(ctx).Into(&system)
+	return string(system.UID), err
+}
+
+// Deployments lists the cluster's Deployments.
+func (c *Client) Deployments(ctx context.Context) ([]*appsv1.Deployment, error) {
+	items, _, err := list[*appsv1.Deployment](ctx, source{c.apps, "deployments"})
+	return sortedByName(items), err
+}
+
+// Volumes lists the cluster's PersistentVolumes.
+func (c *Client) Volumes(ctx context.Context) ([]*corev1.PersistentVolume, error) {
+	items, _, err := list[*corev1.PersistentVolume](ctx, source{c.core, "persistentvolumes"})
+	return items, err
+}
+
+// Occupants reads one GKE pool's nodes, and then the pods that are on any node, past every cache.
+func (c *Client) Occupants(ctx context.Context, pool string) (*plan.Kube, error) {
+	nodes, _, err := list[*corev1.Node](ctx, source{c.core, "nodes"}, "labelSelector", plan.GKEPoolLabel+"="+pool)
+	if err != nil || len(nodes) == 0 {
+		return &plan.Kube{}, err
+	}
+	pods, _, err := list[*corev1.Pod](ctx, source{c.core, "pods"})
+	return &plan.Kube{Nodes: sortedByName(nodes), Pods: pods}, err
+}

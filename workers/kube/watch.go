@@ -1,0 +1,215 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/windlass/windlass/workers/plan"
+)
+
+const (
+	// listTimeout allows for the pods of a cluster of thousands of nodes.
+	listTimeout = 2 * time.Minute
+	// echoTimeout is how long a write may take to come back through the watch.
+	echoTimeout = 10 * time.Second
+	// shortestWatch tells a server that ends watches now and then from one that cannot keep any.
+	shortestWatch = time.Second
+)
+
+// watcher mirrors a cluster. Unlike an informer, it does not go on answering from a stale cache
+// when its connection fails: it stops, and the next snapshot lists everything again.
+type watcher struct {
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	running sync.WaitGroup
+	changed func()
+	kubeUID string
+
+	mu sync.Mutex
+	// stirred is closed at the next change, while a write waits for its echo.
+	stirred      chan struct{}
+	nodes        mirror[*corev1.Node]
+	pods         mirror[*corev1.Pod]
+	services     mirror[*corev1.Service]
+	volumes      mirror[*corev1.PersistentVolume]
+	budgets      mirror[*policyv1.PodDisruptionBudget]
+	deployments  mirror[*appsv1.Deployment]
+	replicaSets  mirror[*appsv1.ReplicaSet]
+	statefulSets mirror[*appsv1.StatefulSet]
+}
+
+type mirror[T metav1.Object] map[types.NamespacedName]T
+
+func (m mirror[T]) items() []T { return slices.AppendSeq(make([]T, 0, len(m)), maps.Values(m)) }
+
+func keyOf(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// Watch returns what runs in the cluster. The first call starts watches, which last until ctx ends or
+// StopWatching, and call changed at every change and if they fail. The objects must not be changed.
+func (c *Client) Watch(ctx context.Context, changed func()) (*plan.Kube, *plan.Services, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watch == nil || c.watch.ctx.Err() != nil {
+		w := &watcher{changed: changed}
+		// client-go logs a watch's end unless the context has a logger.
+		w.ctx, w.stop = context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
+		if err := w.start(c); err != nil {
+			w.stop(err)
+			w.running.Wait()
+			return nil, nil, err
+		}
+		c.watch = w
+	}
+	w := c.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return &plan.Kube{
+		Nodes: w.nodes.items(), Pods: w.pods.items(), Budgets: w.budgets.items(), Volumes: w.volumes.items(),
+		Deployments: w.deployments.items(), ReplicaSets: w.replicaSets.items(), StatefulSets: w.statefulSets.items(),
+	}, &plan.Services{KubeUID: w.kubeUID, Items: w.services.items()}, nil
+}
+
+// StopWatching ends the watches, if there are any.
+func (c *Client) StopWatching() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watch != nil {
+		c.watch.stop(context.Canceled)
+		c.watch.running.Wait()
+		c.watch = nil
+	}
+}
+
+func (w *watcher) start(c *Client) (err error) {
+	ctx, cancel := context.WithTimeout(w.ctx, listTimeout)
+	defer cancel()
+	if w.kubeUID, err = c.uid(ctx); err != nil {
+		return err
+	}
+	lists, ctx := errgroup.WithContext(ctx)
+	lists.Go(func() error { return follow(ctx, w, &w.nodes, source{c.core, "nodes"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.pods, source{c.core, "pods"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.services, source{c.core, "services"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.volumes, source{c.core, "persistentvolumes"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.budgets, source{c.policy, "poddisruptionbudgets"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.deployments, source{c.apps, "deployments"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.replicaSets, source{c.apps, "replicasets"}) })
+	lists.Go(func() error { return follow(ctx, w, &w.statefulSets, source{c.apps, "statefulsets"}) })
+	return lists.Wait()
+}
+
+// follow lists a kind into a mirror, and returns once a watch keeps that up to date.
+func follow[T metav1.Object](ctx context.Context, w *watcher, into *mirror[T], from source) error {
+	items, version, err := list[T](ctx, from)
+	if err != nil {
+		return err
+	}
+	*into = make(mirror[T], len(items))
+	for _, item := range items {
+		(*into)[keyOf(item)] = item
+	}
+	open := func() (watch.Interface, error) {
+		return from.get().Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Watch(w.ctx)
+	}
+	stream, err := open()
+	if err != nil {
+		return err
+	}
+	w.running.Go(func() {
+		var err error
+		for err == nil {
+			began := time.Now()
+			if err = apply(w, *into, stream, &version); err == nil && time.Since(began) < shortestWatch {
+				err = fmt.Errorf("the watch on %s ended at once", from.resource)
+			}
+			if err == nil {
+				stream, err = open()
+			}
+		}
+		if w.ctx.Err() == nil {
+			w.stop(err)
+			// The delay keeps a server that lists but will not watch from being listed in a loop.
+			time.AfterFunc(shortestWatch, w.changed)
+		}
+	})
+	return nil
+}
+
+// apply takes a watch's events until it ends.
+func apply[T metav1.Object](w *watcher, into mirror[T], stream watch.Interface, version *string) error {
+	defer stream.Stop()
+	for event := range stream.ResultChan() {
+		object, ok := trim(event.Object).(T)
+		if event.Type == watch.Error || !ok {
+			return apierrors.FromObject(event.Object)
+		}
+		if *version = object.GetResourceVersion(); event.Type == watch.Bookmark {
+			continue
+		}
+		w.mu.Lock()
+		if event.Type == watch.Deleted {
+			delete(into, keyOf(object))
+		} else {
+			into[keyOf(object)] = object
+		}
+		if w.stirred != nil {
+			close(w.stirred)
+			w.stirred = nil
+		}
+		w.mu.Unlock()
+		w.changed()
+	}
+	return w.ctx.Err()
+}
+
+// awaitEcho waits until the watch shows writes that were just made, so that the next pass does not
+// count an evicted pod as healthy. If it never does, the watch is dropped.
+func awaitEcho[T any](c *Client, written []T, shown func(*watcher, T) bool) {
+	c.mu.Lock()
+	w := c.watch
+	c.mu.Unlock()
+	if w == nil {
+		return
+	}
+	deadline := time.NewTimer(echoTimeout)
+	defer deadline.Stop()
+	for {
+		w.mu.Lock()
+		for len(written) > 0 && shown(w, written[0]) {
+			written = written[1:]
+		}
+		if w.stirred == nil {
+			w.stirred = make(chan struct{})
+		}
+		stirred := w.stirred
+		w.mu.Unlock()
+		if len(written) == 0 {
+			return
+		}
+		select {
+		case <-stirred:
+		case <-w.ctx.Done():
+			return
+		case <-deadline.C:
+			w.stop(errors.New("the watch lags behind"))
+			return
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package workers
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store"
+	"github.com/windlass/windlass/store/record"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+// metrics describe the projects that this replica holds, so a sum over replicas gives the fleet.
+type metrics struct {
+	workers       *Workers
+	calls, passes *prometheus.CounterVec
+	lagSeconds    prometheus.Histogram
+	checkSeconds  prometheus.Histogram
+}
+
+var (
+	clustersGauge = prometheus.NewDesc("windlass_clusters", "Clusters, by state.", []string{"project", "state"}, nil)
+	driftGauge    = prometheus.NewDesc("windlass_drifted_fields", "Managed fields that someone else has changed.", []string{"project"}, nil)
+	stuckGauge    = prometheus.NewDesc("windlass_stuck_clusters", "Clusters with blocked or failed work, their pools' included.", []string{"project"}, nil)
+	oldestGauge   = prometheus.NewDesc("windlass_oldest_stuck_seconds", "How long the oldest blocked or failed work has been so.", []string{"project"}, nil)
+)
+
+func newMetrics(registry prometheus.Registerer, w *Workers) (*metrics, error) {
+	histogram := func(name, help string) prometheus.Histogram {
+		return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.005, 3, 10)})
+	}
+	m := &metrics{
+		workers: w,
+		calls: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "windlass_cloud_calls_total", Help: "Calls to Google and to clusters."},
+			[]string{"service", "kind", "code"}),
+		passes:       prometheus.NewCounterVec(prometheus.CounterOpts{Name: "windlass_passes_total", Help: "Passes over a cluster."}, []string{"result"}),
+		lagSeconds:   histogram("windlass_queue_lag_seconds", "Time from an accepted write to the first saved pass over it."),
+		checkSeconds: histogram("windlass_drift_check_seconds", "Time to check one project's clusters for drift."),
+	}
+	if registry == nil {
+		return m, nil
+	}
+	return m, errors.Join(registry.Register(m), registry.Register(m.calls), registry.Register(m.passes), registry.Register(m.lagSeconds), registry.Register(m.checkSeconds))
+}
+
+func (m *metrics) countPass(err error) {
+	result := "failed"
+	switch {
+	case err == nil || errors.Is(err, store.ErrNotFound):
+		result = "saved"
+	case errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrClaimTaken) || errors.Is(err, store.ErrLeaseLost):
+		result = "overtaken"
+	}
+	m.passes.WithLabelValues(result).Inc()
+}
+
+func (m *metrics) observeLag(stored *record.Cluster, now time.Time) {
+	written := stored.Resource.GetUpdateTime()
+	for _, pool := range stored.Pools {
+		if pool.Changed == stored.Generation {
+			written = pool.Resource.GetUpdateTime()
+		}
+	}
+	m.lagSeconds.Observe(now.Sub(written.AsTime()).Seconds())
+}
+
+// clusterSummary is what the gauges need of a cluster's last pass. The zero value is none.
+type clusterSummary struct {
+	state      pb.State
+	drifted    int
+	stuckSince time.Time
+}
+
+func summarize(decision plan.Decision) (summary clusterSummary) {
+	cluster := decision.After.Resource
+	if slices.Contains(decision.Gone, cluster.GetName()) {
+		return summary
+	}
+	summary.state, summary.drifted = cluster.GetStatus().GetState(), len(cluster.GetStatus().GetDrift())
+	conditions := slices.Clone(cluster.GetStatus().GetConditions())
+	for _, pool := range decision.After.Pools {
+		summary.drifted += len(pool.Resource.GetStatus().GetDrift())
+		conditions = append(conditions, pool.Resource.GetStatus().GetConditions()...)
+	}
+	for _, condition := range conditions {
+		stuck := condition.GetType() == pb.Condition_BLOCKED || condition.GetType() == pb.Condition_FAILED
+		if since := condition.GetStartTime().AsTime(); stuck && (summary.stuckSince.IsZero() || since.Before(summary.stuckSince)) {
+			summary.stuckSince = since
+		}
+	}
+	return summary
+}
+
+func (m *metrics) Describe(out chan<- *prometheus.Desc) {
+	for _, gauge := range []*prometheus.Desc{clustersGauge, driftGauge, stuckGauge, oldestGauge} {
+		out <- gauge
+	}
+}
+
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	now := m.workers.config.Now()
+	for _, p := range m.workers.heldProjects() {
+		states := map[pb.State]float64{}
+		var drifted, stuck, oldest float64
+		p.mu.Lock()
+		for _, summary := range p.summary {
+			states[summary.state]++
+			drifted += float64(summary.drifted)
+			if !summary.stuckSince.IsZero() {
+				stuck, oldest = stuck+1, max(oldest, now.Sub(summary.stuckSince).Seconds())
+			}
+		}
+		p.mu.Unlock()
+		delete(states, pb.State_STATE_UNSPECIFIED)
+		for state, count := range states {
+			out <- prometheus.MustNewConstMetric(clustersGauge, prometheus.GaugeValue, count, p.lease.Project, strings.ToLower(state.String()))
+		}
+		out <- prometheus.MustNewConstMetric(driftGauge, prometheus.GaugeValue, drifted, p.lease.Project)
+		out <- prometheus.MustNewConstMetric(stuckGauge, prometheus.GaugeValue, stuck, p.lease.Project)
+		out <- prometheus.MustNewConstMetric(oldestGauge, prometheus.GaugeValue, oldest, p.lease.Project)
+	}
+}

@@ -1,0 +1,121 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+
+	"github.com/windlass/windlass/workers/autoneg"
+	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+// stepTimeout bounds a step that waits for a Compute operation, or makes many calls.
+const stepTimeout = 3 * time.Minute
+
+// takeSteps takes a pass's steps together, and keeps their results for the next pass.
+func (r *runner) takeSteps(steps []plan.Step) {
+	r.results = make([]plan.Result, len(steps))
+	var wg sync.WaitGroup
+	for i, step := range steps {
+		wg.Go(func() {
+			operation, err := r.takeStep(step.Action)
+			r.results[i] = plan.Result{Step: step, Operation: operation, Err: google.Failure(err)}
+		})
+	}
+	wg.Wait()
+
+	reading := *r.reading
+	for _, result := range r.results {
+		switch action := result.Step.Action.(type) {
+		case plan.GKECall:
+			// Until a running operation ends, all that the next pass needs to know is that it runs.
+			reading.Operations = append(slices.Clip(reading.Operations), result.Operation)
+			if result.Err != nil || result.Operation.GetStatus() == containerpb.Operation_DONE {
+				r.wake(reread)
+			}
+		case plan.DeleteInstances:
+			r.wake(reread)
+		case plan.SetBackends:
+			r.cloud.forgetBackendService(action.BackendService)
+		case plan.DeleteNEG:
+			r.cloud.forgetNEGs()
+		}
+	}
+	r.reading = &reading
+}
+
+func (r *runner) takeStep(action plan.Action) (*containerpb.Operation, error) {
+	if call, ok := action.(plan.GKECall); ok {
+		return r.cloud.gke.Call(r.ctx, r.name, call)
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, stepTimeout)
+	defer cancel()
+	switch action := action.(type) {
+	case plan.DeleteInstances:
+		return nil, r.cloud.gke.DeleteInstances(ctx, action)
+	case plan.SetBackends:
+		return nil, r.cloud.traffic.SetBackends(ctx, action)
+	case plan.DeleteNEG:
+		return nil, r.cloud.traffic.DeleteNEG(ctx, action.Group)
+	}
+	return nil, r.takeStepInside(ctx, action)
+}
+
+func (r *runner) takeStepInside(ctx context.Context, action plan.Action) error {
+	client, err := r.inside.connect(r.reading.Cluster)
+	if err != nil {
+		return err
+	}
+	switch action := action.(type) {
+	case plan.Cordon:
+		return client.Cordon(ctx, action)
+	case plan.Evict:
+		return client.Evict(ctx, action)
+	case plan.Restart:
+		return client.Restart(ctx, action)
+	case plan.Scale:
+		return client.Scale(ctx, action)
+	case plan.InstallAutoneg:
+		return r.cloud.autoneg.Install(ctx, client, action)
+	case plan.RemoveAutoneg:
+		return autoneg.Remove(ctx, client, action.Autoneg)
+	}
+	return fmt.Errorf("no worker takes a %T", action)
+}
+
+// repeats counts, by step, how often the very same step has just succeeded.
+type repeats map[string]repeat
+
+type repeat struct {
+	message string
+	count   int
+}
+
+// delay slows down a step that keeps succeeding to no effect, as when another controller undoes it
+// at once. Failures have the planner's backoff instead.
+func (r *repeats) delay(results []plan.Result) (delay time.Duration) {
+	const free, longest = 3, 5 * time.Minute
+	if *r == nil {
+		*r = repeats{}
+	}
+	for _, result := range results {
+		if result.Err != nil {
+			continue
+		}
+		key := result.Step.Resource + " " + result.Step.Key
+		last := (*r)[key]
+		if last.message != result.Step.Message {
+			last = repeat{message: result.Step.Message}
+		}
+		last.count++
+		if (*r)[key] = last; last.count > free {
+			delay = max(delay, min(time.Second<<min(last.count-free, 10), longest))
+		}
+	}
+	return delay
+}

@@ -1,0 +1,135 @@
+// Package workers makes the cloud match what the store holds.
+//
+// A replica leases whole projects. One replica then reads a project's lists, polls its operations and
+// keeps to its rate limit, with no word to any other; and an idle cluster costs no row writes.
+//
+// Within a project, each cluster that has work gets a goroutine, which makes passes: read, plan
+// (package plan), save the intent under the lease's epoch, take the steps. Between passes it sleeps
+// until a write, a GKE operation's end, a change in the cluster or a deadline wakes it.
+package workers
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store"
+	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/internal/recent"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+// Config configures a replica's workers.
+type Config struct {
+	Store *store.Store
+	// CloudEndpoint, if set, takes every Google call, and no credentials are looked up.
+	CloudEndpoint string
+	// Impersonate gives the service account to act as in a project, or in any other under "*".
+	Impersonate map[string]string
+	// Resync is how often each project is checked for drift. The default is a minute.
+	Resync time.Duration
+	// Soak and TrafficStep are the default waits of a rotation and of a cluster's drain.
+	Soak, TrafficStep time.Duration
+
+	Logger   *slog.Logger
+	Registry prometheus.Registerer
+	// Now and Dial stand in for the clock and the network.
+	Now  func() time.Time
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Workers is one replica's share of the work, and its way to the cloud for previews.
+type Workers struct {
+	config     Config
+	replica    string
+	life       context.Context
+	connection *google.Connection
+	metrics    *metrics
+	fleet      atomic.Pointer[pb.Fleet]
+	claims     recent.Reads[plan.AskClaims]
+	// beatNow asks for a heartbeat ahead of time.
+	beatNow chan struct{}
+	// checks bounds how many projects are in memory at once for their drift check.
+	checks chan struct{}
+
+	mu       sync.Mutex
+	clouds   map[string]*cloud
+	projects map[string]*project
+	// elsewhere holds the projects that were written to, and not ours, since the last regular heartbeat.
+	elsewhere map[string]bool
+}
+
+// New returns workers that do nothing until Run. Their clients last until ctx ends.
+func New(ctx context.Context, config Config) (*Workers, error) {
+	config.Resync, config.Logger = cmp.Or(config.Resync, time.Minute), cmp.Or(config.Logger, slog.Default())
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	w := &Workers{
+		config: config, replica: uuid.NewString(), life: ctx,
+		beatNow: make(chan struct{}, 1), checks: make(chan struct{}, parallelChecks),
+		clouds: map[string]*cloud{}, projects: map[string]*project{}, elsewhere: map[string]bool{},
+	}
+	var err error
+	if w.metrics, err = newMetrics(config.Registry, w); err != nil {
+		return nil, err
+	}
+	w.connection, err = google.Connect(google.Config{Endpoint: config.CloudEndpoint, Impersonate: config.Impersonate, Dial: config.Dial, Calls: w.metrics.calls})
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, w.connection.Close)
+	return w, nil
+}
+
+const pruneInterval = time.Hour
+
+// Run works until ctx ends, and then hands its projects to the other replicas.
+func (w *Workers) Run(ctx context.Context) error {
+	defer w.config.Store.OnWrite(w.written)()
+	var running sync.WaitGroup
+	running.Go(func() {
+		for sleep(ctx, pruneInterval) {
+			if err := w.config.Store.Prune(ctx); err != nil && ctx.Err() == nil {
+				w.config.Logger.Warn("cannot prune history", "error", err)
+			}
+			w.forgetIdleClouds()
+		}
+	})
+	w.keepLeases(ctx, &running)
+	running.Wait()
+
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), beatTimeout)
+	defer cancel()
+	if err := w.config.Store.Leave(leaving, w.replica); err != nil {
+		w.config.Logger.Warn("cannot hand over; the leases will expire instead", "error", err)
+	}
+	return nil
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, delay time.Duration) bool {
+	timer := time.NewTimer(delay)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
