@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -148,9 +147,4 @@ func (a *app) version() string {
 		return info.Main.Version
 	}
 	return a.Version
-}
-
-// OSProcess returns the real process.
-func OSProcess(version string) Process {
-	return Process{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv, Version: version}
 }
