@@ -37,16 +37,15 @@ var start = sync.OnceValue(func() (err error) {
 // Main runs a package's tests, and then removes the server if any test used it. Call it from TestMain.
 func Main(m *testing.M) {
 	managed = true
-	code := m.Run()
+	m.Run() // its result becomes the exit code when TestMain returns
 	var err error
 	if postgres != nil {
 		err = postgres.Close()
 	}
 	if err = errors.Join(err, os.RemoveAll(dir)); err != nil {
 		fmt.Fprintln(os.Stderr, "storetest:", err)
-		code = 1
+		os.Exit(1)
 	}
-	os.Exit(code)
 }
 
 // URL returns the connection string of a new, empty database, which is dropped when the test ends.

@@ -157,7 +157,7 @@ func (a *app) preview(ctx context.Context, set *changeSet) error {
 		}
 		op, err := a.send(ctx, w, true)
 		w.plan = metadataOf(op).GetPlan()
-		if ctx.Err() != nil || isTransient(err) {
+		if ctx.Err() != nil || status.Code(err) == codes.Unavailable {
 			return nil, err
 		}
 		return w.blame(err), nil
@@ -179,6 +179,9 @@ func (w *write) blame(err error) error {
 		if strings.Contains(err.Error(), "nodePools."+path.Base(pool.GetName())+".") {
 			at = pool
 		}
+	}
+	if reasonOf(err) == "FIELD_NEEDS_REPLACEMENT" {
+		err = fmt.Errorf("%w: `windlass replace %s -f FILE` does that", err, shortName(at.GetName()))
 	}
 	return fmt.Errorf("%s: %s: %w", at.Position, shortName(at.GetName()), err)
 }

@@ -202,13 +202,19 @@ func (c *connection) retry(ctx context.Context, method string, request, reply an
 	}
 }
 
+// isTransient leaves out the cloud's errors, which the server has retried already.
 func isTransient(err error) bool {
+	reason := reasonOf(err)
+	return reason == "RATE_LIMITED" || status.Code(err) == codes.Unavailable && reason != "CLOUD_ERROR"
+}
+
+func reasonOf(err error) string {
 	for _, detail := range status.Convert(err).Details() {
-		if _, ok := detail.(*errdetails.RetryInfo); ok {
-			return true
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			return info.Reason
 		}
 	}
-	return status.Code(err) == codes.Unavailable
+	return ""
 }
 
 // callError is a gRPC status that reads as a sentence.
@@ -232,7 +238,7 @@ func (c *connection) explain(ctx context.Context, err error) error {
 	switch {
 	case s.Code() == codes.Unauthenticated:
 		text += "\nset WINDLASS_TOKEN or --token-file; on the server's machine, --data-dir finds its token"
-	case s.Code() == codes.Unavailable && len(s.Details()) == 0:
+	case s.Code() == codes.Unavailable && reasonOf(err) == "":
 		text = fmt.Sprintf("cannot reach %s: %s\nstart a server with `windlass serve` or `windlass dev`, or set --server", c.server, text)
 	}
 	return &callError{s, text}

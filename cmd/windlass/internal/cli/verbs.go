@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (a *app) replaceCommand() *cobra.Command {
 		call: func(ctx context.Context, r request) (*operation, error) {
 			var spec *gkev1.Cluster
 			if cluster, ok := declared[r.name].Resource.(*pb.Cluster); ok {
-				spec = cluster.Spec
+				spec = cmp.Or(cluster.Spec, &gkev1.Cluster{})
 			} else if declared != nil {
 				return nil, errors.New("the manifests do not declare this cluster")
 			}

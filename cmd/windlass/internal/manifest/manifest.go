@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -141,12 +142,32 @@ func Read(name string, r io.Reader) ([]Document, error) {
 	}
 	d := &decoder{file: name, fileBudget: maxFileSize}
 	if err := eachDocument(text, d.document); err != nil {
-		d.problems = append(d.problems, fmt.Errorf("%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: ")))
+		d.problems = append(d.problems, fmt.Errorf("%s: %s%s", name, strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text)))
 	}
 	if len(d.problems) > 0 {
 		return nil, errors.Join(d.problems...)
 	}
 	return d.documents, nil
+}
+
+// pastedText holds what often breaks a pasted manifest, and which the parser's messages do not name.
+var pastedText = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^\s*?//`), "is a // comment: start comments with #"},
+	{regexp.MustCompile(`\x{a0}`), "holds a no-break space: use a plain one"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: use spaces"},
+}
+
+func likelyCause(text []byte) string {
+	for _, p := range pastedText {
+		if at := p.pattern.FindIndex(text); at != nil {
+			return fmt.Sprintf(" (line %d %s)", 1+bytes.Count(text[:at[1]], []byte("\n")), p.cause)
+		}
+	}
+	return ""
 }
 
 // eachDocument parses JSON as JSON, since YAML takes neither a series of objects nor every escape.

@@ -76,7 +76,7 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		poolHead + "spec: {version: \xe9}":                  "not UTF-8",
 		poolHead + "spec: &s {<<: *s}":                      "refer to themselves",
 		poolHead + bomb + "spec: {config: *a29}":            "too large",
-		poolHead + "spec:\n\tversion: 1":                    "f.yaml: line 4",
+		poolHead + "spec:\n\tversion: 1":                    "line 4 is indented with a tab",
 		"kind: Cluster\nname: prod":                         "not of the form projects/",
 		"name: " + cluster:                                  "kind: missing",
 		"kind: Deployment":                                  "neither Cluster nor NodePool",

@@ -49,6 +49,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&o.tlsCert, "tls-cert", "", "a PEM `file` of the server's certificate chain")
 	flags.StringVar(&o.tlsKey, "tls-key", "", "a PEM `file` of the certificate's key")
 	flags.BoolVar(&o.allowPlaintext, "allow-plaintext", false, "serve beyond loopback without TLS, as behind a proxy that has it")
+	flags.StringSliceVar(&o.hosts, "allowed-hosts", nil, "more host `names` that a loopback server answers to, as behind a local proxy")
 	addWaitFlags(flags, &o.workers)
 	o.logs.add(flags, "info")
 	return cmd

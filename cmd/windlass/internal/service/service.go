@@ -37,6 +37,7 @@ type replica struct {
 	listener net.Listener
 	auth     auth.Authenticator
 	tls      *tls.Config
+	hosts    []string
 	logger   *slog.Logger
 	workers  workers.Config
 	// With no databaseURL, Postgres is embedded under dataDir.
@@ -77,7 +78,7 @@ func (r *replica) serve(ctx context.Context, database *store.Store) error {
 	if err != nil {
 		return err
 	}
-	api, err := server.New(server.Config{Store: database, Cloud: loop, Auth: r.auth, Logger: r.logger, Registry: registry, TLS: r.tls})
+	api, err := server.New(server.Config{Store: database, Cloud: loop, Auth: r.auth, Logger: r.logger, Registry: registry, TLS: r.tls, Hosts: r.hosts})
 	if err != nil {
 		return err
 	}
