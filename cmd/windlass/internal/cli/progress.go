@@ -10,7 +10,11 @@ import (
 	pb "github.com/windlass/windlass/api/windlass/v1"
 )
 
-const barWidth = 20
+const (
+	barWidth = 20
+	// repeatAfter is how often plain output reports on one kind of routine wait.
+	repeatAfter = 30 * time.Second
+)
 
 // progress shows the targets of a wait: redrawn in place on a terminal, and elsewhere as a line
 // for each thing that is new.
@@ -20,20 +24,24 @@ type progress struct {
 	start  time.Time
 	fd     int
 	live   bool
-	drawn  int             // lines on the terminal that the next drawing replaces
-	shown  map[string]bool // the plain lines of the last update
+	drawn  int                  // lines on the terminal that the next drawing replaces
+	shown  map[string]bool      // the plain lines of the last update
+	said   map[string]time.Time // when each routine wait was last reported
 }
 
 type line struct {
-	colour colour
-	text   string
-	bar    string // shown on a terminal only
+	colour  colour
+	text    string
+	bar     string // shown on a terminal only
+	routine string // names a wait whose details change all the time
 }
 
 func (a *app) newProgress() *progress {
 	out := a.forPeople()
 	fd, live := terminal(out)
-	return &progress{page: a.newPage(out), footer: a.Footer, start: time.Now(), fd: fd, live: live && a.Getenv("TERM") != "dumb"}
+	return &progress{
+		page: a.newPage(out), footer: a.Footer, start: time.Now(), fd: fd, live: live && a.Getenv("TERM") != "dumb", said: map[string]time.Time{},
+	}
 }
 
 func (p *progress) elapsed() time.Duration { return time.Since(p.start).Round(time.Second) }
@@ -59,14 +67,24 @@ func (p *progress) update(targets []*target, queued int) {
 	if p.live {
 		p.draw(lines, queued)
 	} else {
-		for _, l := range lines {
-			if !p.shown[l.text] {
-				p.linef(plain, "%5v  %s", p.elapsed(), l.text)
-			}
-		}
+		p.report(lines)
 	}
-	p.shown = listed
 	_ = p.Flush() // the wait matters more than its display
+}
+
+func (p *progress) report(lines []line) {
+	shown := map[string]bool{}
+	for _, l := range lines {
+		if !p.shown[l.text] {
+			if l.routine != "" && time.Since(p.said[l.routine]) < repeatAfter {
+				continue
+			}
+			p.said[l.routine] = time.Now()
+			p.linef(plain, "%5v  %s", p.elapsed(), l.text)
+		}
+		shown[l.text] = true
+	}
+	p.shown = shown
 }
 
 func (p *progress) draw(lines []line, queued int) {
@@ -122,7 +140,11 @@ func targetLines(t *target) (lines []line) {
 			}
 		}
 		for _, c := range s.GetConditions() {
-			lines = append(lines, line{colour: conditionColour(c), text: name + ": " + conditionLine(c)})
+			l := line{colour: conditionColour(c), text: name + ": " + conditionLine(c)}
+			if c.Type == pb.Condition_WAITING {
+				l.routine = r.GetName() + " " + c.Reason
+			}
+			lines = append(lines, l)
 		}
 	}
 	return lines

@@ -85,7 +85,7 @@ func (s *sandbox) perform(ctx context.Context, out io.Writer) error {
 		if step.say != "" {
 			_, _ = fmt.Fprintf(out, "\n%s\n", step.say)
 		}
-		_, _ = fmt.Fprintf(out, "\n$ windlass %s\n", step.command)
+		_, _ = fmt.Fprintf(out, "\n$ windlass %s\n", strings.Replace(step.command, "-f -", "-f examples/rotation.yaml", 1))
 		if err := s.client(ctx, out, rotationManifest, strings.Fields(step.command)...); err != nil {
 			return err
 		}
