@@ -127,7 +127,7 @@ func testPlanFile(s shell) {
 		s.Error("a resize is not pending")
 	}
 	s.piping(clusterYAML(name, 3)).ok("apply -f -", "web updated")
-	s.fails("apply --plan "+plan, "web has changed since the plan")
+	s.fails("apply --plan "+plan, "has changed since the plan")
 	s.ok("wait reviewed -o json", `"nodeCount": 3`)
 }
 
@@ -182,6 +182,7 @@ func testRotation(s shell) {
 		s.Errorf("after a rollback the GKE pool is %s, not %s", gkeName(), first)
 	}
 
+	s.ok("apply -f ../../examples/fleet.yaml") // ends the long soak
 	operation := decode[struct{ Name string }](s.T, s.ok("rotate blue/web -o json")).Name
 	s.ok("wait -o yaml "+operation, "done: true")
 	if gkeName() == first {
