@@ -185,6 +185,9 @@ type Member struct {
 	// marshalled setting to put back.
 	Held        bool   `json:"held,omitempty"`
 	Autoscaling []byte `json:"autoscaling,omitempty"`
+	// Size is how many of its nodes hold the whole pool, while a rotation grows or shrinks it. Zero
+	// means those that it has.
+	Size int32 `json:"size,omitempty"`
 	// Deleting is set before the first call to delete it. From then on it never serves again.
 	Deleting bool `json:"deleting,omitempty"`
 }
