@@ -110,6 +110,7 @@ func testErrorsApplyNothing(s shell) {
 	s.piping(good+"---\n"+bad).fails("apply -f -", "stdin:13: bad/web: nodePools.web.nodeCount", "nothing was applied")
 	s.piping(good+"nodecont: 2").fails("apply -f -", "stdin:8: nodecont: unknown field; did you mean nodeCount?")
 	s.piping(good+"---\nkind: NodePool\nname: "+clusterIn("errors", "none")+"/nodePools/web").fails("apply -f -", "does not exist")
+	s.piping(good+"---\n"+clusterYAML(clusterIn("errors", "Capital"), 1)).fails("apply -f -", "stdin:9: Capital: ")
 	s.piping(good).ok("apply -f - --dry-run", "2 to create")
 	s.ok("get clusters -p errors", "None found")
 }

@@ -116,7 +116,13 @@ func (a *app) readStored(ctx context.Context, documents []manifest.Document) (ma
 		}
 	}
 	slices.Sort(reads)
-	lists, err := mapAll(reads, func(name string) ([]manifest.Resource, error) { return a.readWithPools(ctx, name) })
+	lists, err := mapAll(reads, func(name string) ([]manifest.Resource, error) {
+		resources, err := a.readWithPools(ctx, name)
+		if status.Code(err) == codes.InvalidArgument {
+			return nil, nil // the preview refuses a bad name, and knows its file and line
+		}
+		return resources, err
+	})
 	return indexByName(slices.Concat(lists...)), err
 }
 

@@ -64,8 +64,8 @@ func Run(ctx context.Context, process Process, args []string, more ...*cobra.Com
 	if err == nil {
 		return 0
 	}
-	for line := range strings.Lines(err.Error()) {
-		a.notef("error: %s", printable(strings.TrimSuffix(line, "\n")))
+	for line := range strings.Lines("error: " + strings.ReplaceAll(err.Error(), "\t", "  ")) {
+		a.notef("%s", printable(strings.TrimSuffix(line, "\n")))
 	}
 	if ctx.Err() != nil {
 		return 130

@@ -157,7 +157,7 @@ func (s *sandbox) client(ctx context.Context, out io.Writer, stdin string, args 
 		return os.Getenv(name)
 	}}
 	if cli.Run(ctx, process, append(args, "--server", s.url)) != 0 {
-		return errors.New(strings.TrimSpace(strings.ReplaceAll(problem.String(), "error: ", "")))
+		return errors.New(strings.TrimSpace(strings.TrimPrefix(problem.String(), "error: ")))
 	}
 	return nil
 }
