@@ -56,6 +56,9 @@ type Setback struct {
 
 // Mend counts how often one field's drift was mended.
 type Mend struct {
+	// Generation is the resource's last write. The count starts again with the next.
+	Generation int64 `json:"generation,omitempty"`
+
 	Count int       `json:"count"`
 	Last  time.Time `json:"last"`
 }
@@ -70,6 +73,9 @@ type ClusterMemory struct {
 	Baseline spec.Baseline `json:"baseline,omitempty"`
 	// Placeholder is the empty GKE pool that a cluster with no declared pool was created with.
 	Placeholder string `json:"placeholder,omitempty"`
+	// Inherited holds marshalled specs, one for each call, of what a replacement takes over from the old
+	// cluster but GKE accepts only after creation.
+	Inherited [][]byte `json:"inherited,omitempty"`
 	// Upgrading is set from the first step of a control plane upgrade until its pools have followed.
 	Upgrading bool      `json:"upgrading,omitempty"`
 	Traffic   Traffic   `json:"traffic,omitzero"`

@@ -30,6 +30,9 @@ type Cluster struct {
 	Memory   ClusterMemory
 	// Pools is sorted by name.
 	Pools []*Pool
+	// Previewed names the cluster or pool whose write is being previewed, which keeps other work out of
+	// the plan. It is never stored.
+	Previewed string
 }
 
 // Pool is one declared node pool.
@@ -44,6 +47,14 @@ type Pool struct {
 
 // ID is the last part of the pool's name.
 func (p *Pool) ID() string { return path.Base(p.Resource.GetName()) }
+
+// CanRollBack reports whether a move still has old nodes, and a declaration, to go back to. GKE's own
+// roll does not.
+func (p *Pool) CanRollBack() bool {
+	move, members := p.Memory.Move, p.Memory.Members
+	return move != nil && p.Memory.Applied != nil && len(members) > 0 && !members[0].Deleting &&
+		(move.To != members[0].Name || move.Back) && (move.Kind != InPlace || !move.Checked)
+}
 
 // Project is the project that a resource name, projects/P/..., belongs to.
 func Project(name string) string { return segment(name, 1) }
