@@ -76,12 +76,11 @@ func assemble(rows []row) ([]*record.Cluster, error) {
 
 // Claims lists the holders of each claim, sorted by name.
 func (s *Store) Claims(ctx context.Context) (record.Claims, error) {
-	rows, _ := s.pool.Query(ctx, `SELECT claim, cluster FROM claims ORDER BY cluster`)
+	type holding struct{ Claim, Cluster string }
+	holdings, err := collect(ctx, s, "list claims", pgx.RowToStructByPos[holding], `SELECT claim, cluster FROM claims ORDER BY cluster`)
 	claims := record.Claims{}
-	var claim, cluster string
-	_, err := pgx.ForEachRow(rows, []any{&claim, &cluster}, func() error {
-		claims[claim] = append(claims[claim], cluster)
-		return nil
-	})
-	return claims, failure("list claims", err)
+	for _, held := range holdings {
+		claims[held.Claim] = append(claims[held.Claim], held.Cluster)
+	}
+	return claims, err
 }

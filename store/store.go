@@ -40,6 +40,8 @@ type Options struct {
 	Now func() time.Time
 	// Tracer sees each query, and each batch if it is also a pgx.BatchTracer. All writes are batches.
 	Tracer pgx.QueryTracer
+	// Intercept, if set, goes around each query and transaction, so that a simulation can fail any.
+	Intercept func(ctx context.Context, action string, call func(context.Context) error) error
 	// MaxConns limits the connections, beside the one that Listen holds. 16 unless set.
 	MaxConns int
 }
@@ -49,6 +51,8 @@ type Store struct {
 	pool    *pgxpool.Pool
 	clock   func() time.Time
 	signals *signals
+	// intercept is never nil.
+	intercept func(ctx context.Context, action string, call func(context.Context) error) error
 }
 
 // Open connects, and brings the schema up to date.
@@ -60,9 +64,7 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
-	if err := migrate(ctx, *config.ConnConfig); err != nil {
-		return nil, fmt.Errorf("prepare the database: %w", err)
-	}
+	plain := *config.ConnConfig
 	config.MaxConns = defaultMaxConns
 	if options.MaxConns > 0 {
 		config.MaxConns = int32(options.MaxConns)
@@ -75,7 +77,25 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to the database: %w", err)
 	}
-	return &Store{pool: pool, clock: options.Now, signals: newSignals()}, nil
+	s := &Store{pool: pool, clock: options.Now, signals: newSignals(), intercept: options.Intercept}
+	if s.intercept == nil {
+		s.intercept = func(ctx context.Context, _ string, call func(context.Context) error) error { return call(ctx) }
+	}
+	if s.upToDate(ctx) {
+		return s, nil
+	}
+	if err := migrate(ctx, plain); err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("prepare the database: %w", err)
+	}
+	return s, nil
+}
+
+// upToDate spares most starts the migrations' lock and connections. Versions count from 1 without a gap.
+func (s *Store) upToDate(ctx context.Context) bool {
+	files, _ := migrations.ReadDir("migrations")
+	var version int
+	return s.pool.QueryRow(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&version) == nil && version == len(files)
 }
 
 func migrate(ctx context.Context, config pgx.ConnConfig) (err error) {
@@ -113,7 +133,7 @@ func migrate(ctx context.Context, config pgx.ConnConfig) (err error) {
 func (s *Store) Close() { s.pool.Close() }
 
 // Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return failure("ping", s.pool.Ping(ctx)) }
+func (s *Store) Ping(ctx context.Context) error { return s.do(ctx, "ping", s.pool.Ping) }
 
 // Now is the time by the store's clock.
 func (s *Store) Now() time.Time {
@@ -131,23 +151,34 @@ func (s *Store) leaseTime() *time.Time {
 	return new(s.clock())
 }
 
+// do makes one call to the database.
+func (s *Store) do(ctx context.Context, action string, call func(context.Context) error) error {
+	return failure(action, s.intercept(ctx, action, call))
+}
+
 // send runs a batch as one transaction, in one round trip.
 func (s *Store) send(ctx context.Context, action string, batch *pgx.Batch) error {
-	return failure(action, s.pool.SendBatch(ctx, batch).Close())
+	return s.do(ctx, action, func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
 }
 
 // collect runs a query and scans each row.
-func collect[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], query string, args ...any) ([]T, error) {
-	rows, _ := s.pool.Query(ctx, query, args...) // CollectRows returns the error too.
-	values, err := pgx.CollectRows(rows, scan)
-	return values, failure(action, err)
+func collect[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], query string, args ...any) (values []T, err error) {
+	err = s.do(ctx, action, func(ctx context.Context) error {
+		rows, _ := s.pool.Query(ctx, query, args...) // CollectRows returns the error too.
+		values, err = pgx.CollectRows(rows, scan)
+		return err
+	})
+	return values, err
 }
 
 // one is collect for a query that finds one row, or else ErrNotFound.
-func one[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], query string, args ...any) (T, error) {
-	rows, _ := s.pool.Query(ctx, query, args...)
-	value, err := pgx.CollectOneRow(rows, scan)
-	return value, failure(action, err)
+func one[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], query string, args ...any) (value T, err error) {
+	err = s.do(ctx, action, func(ctx context.Context) error {
+		rows, _ := s.pool.Query(ctx, query, args...)
+		value, err = pgx.CollectOneRow(rows, scan)
+		return err
+	})
+	return value, err
 }
 
 // into makes a batch's callback that scans each row.

@@ -157,8 +157,11 @@ func (s *Store) transact(ctx context.Context, action string, read func(*pgx.Batc
 	var reads pgx.Batch
 	reads.Queue(`BEGIN`)
 	read(&reads)
-	if err := conn.SendBatch(ctx, &reads).Close(); err != nil {
-		return failure(action, err)
+	send := func(batch *pgx.Batch) error {
+		return s.do(ctx, action, func(ctx context.Context) error { return conn.SendBatch(ctx, batch).Close() })
+	}
+	if err := send(&reads); err != nil {
+		return err
 	}
 	if err := decide(); err != nil {
 		return err
@@ -167,5 +170,5 @@ func (s *Store) transact(ctx context.Context, action string, read func(*pgx.Batc
 		return failure(action, c.err)
 	}
 	c.Queue(`COMMIT`)
-	return failure(action, conn.SendBatch(ctx, &c.Batch).Close())
+	return send(&c.Batch)
 }

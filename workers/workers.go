@@ -13,10 +13,12 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"cloud.google.com/go/auth"
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -41,9 +43,14 @@ type Config struct {
 
 	Logger   *slog.Logger
 	Registry prometheus.Registerer
-	// Now and Dial stand in for the clock and the network.
-	Now  func() time.Time
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Name is the replica's name in leases, which no other process may have. It is random unless set.
+	Name string
+	// Now, Dial and Credentials stand in for the clock, the network and Google's default credentials.
+	Now         func() time.Time
+	Dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	Credentials *auth.Credentials
+	// Intercept, if set, goes around each client's transport, so that a simulation can fail any call.
+	Intercept func(http.RoundTripper) http.RoundTripper
 }
 
 // Workers is one replica's share of the work, and its way to the cloud for previews.
@@ -74,7 +81,7 @@ func New(ctx context.Context, config Config) (*Workers, error) {
 		config.Now = time.Now
 	}
 	w := &Workers{
-		config: config, replica: uuid.NewString(), life: ctx,
+		config: config, replica: cmp.Or(config.Name, uuid.NewString()), life: ctx,
 		beatNow: make(chan struct{}, 1), checks: make(chan struct{}, parallelChecks),
 		clouds: map[string]*cloud{}, projects: map[string]*project{}, elsewhere: map[string]bool{},
 	}
@@ -82,7 +89,10 @@ func New(ctx context.Context, config Config) (*Workers, error) {
 	if w.metrics, err = newMetrics(config.Registry, w); err != nil {
 		return nil, err
 	}
-	w.connection, err = google.Connect(google.Config{Endpoint: config.CloudEndpoint, Impersonate: config.Impersonate, Dial: config.Dial, Calls: w.metrics.calls})
+	w.connection, err = google.Connect(google.Config{
+		Endpoint: config.CloudEndpoint, Credentials: config.Credentials, Impersonate: config.Impersonate,
+		Dial: config.Dial, Intercept: config.Intercept, Calls: w.metrics.calls,
+	})
 	if err != nil {
 		return nil, err
 	}

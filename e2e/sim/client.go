@@ -57,6 +57,7 @@ func (w *World) Write(method, name, body string) *Operation {
 	}
 	operation := &Operation{}
 	w.check(protojson.Unmarshal([]byte(answer), operation))
+	w.promises.acknowledge(operation)
 	return operation
 }
 

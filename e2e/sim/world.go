@@ -47,19 +47,22 @@ type World struct {
 	// Replica is the workers that were started last.
 	Replica *Replica
 
-	options Options
-	network network
-	journal journal
+	options  Options
+	network  network
+	journal  journal
+	promises *promises
+	mishaps  mishaps
 }
 
-// Run calls test in a new World, with one replica's workers running. If it fails, their log is shown.
+// Run calls test in a new World, with one replica's workers running. The design's promises are
+// checked at each write, and at the end. If the test fails, the workers' log is shown.
 func Run(t *testing.T, options Options, test func(w *World)) {
 	t.Helper()
 	options.Emulator.OperationTime = cmp.Or(options.Emulator.OperationTime, 2*time.Second)
 	options.Emulator.PodStartTime = cmp.Or(options.Emulator.PodStartTime, 500*time.Millisecond)
 	options.Resync, options.Soak = cmp.Or(options.Resync, 20*time.Second), cmp.Or(options.Soak, 3*time.Second)
 	options.TrafficStep = cmp.Or(options.TrafficStep, 2*time.Second)
-	database := storetest.URL(t)
+	database := storetest.Reused(t)
 	synctest.Test(t, func(t *testing.T) {
 		w := &World{T: t, options: options, DatabaseURL: database, network: newNetwork(), journal: journal{began: time.Now()}}
 		t.Cleanup(func() {
@@ -69,10 +72,14 @@ func Run(t *testing.T, options Options, test func(w *World)) {
 			// Timers that nothing waits for must run out before the bubble may end.
 			time.Sleep(2 * time.Minute)
 		})
+		w.promises = newPromises(w)
 		w.startCloud()
 		w.startServer()
 		w.StartReplica()
 		test(w)
+		if !t.Failed() {
+			w.CheckPromises()
+		}
 	})
 }
 
@@ -102,7 +109,14 @@ func (w *World) background(run func(ctx context.Context) error) (stop func()) {
 
 func (w *World) startCloud() {
 	w.options.Emulator.Listen = w.network.listen
-	w.Cloud = emulator.New(w.options.Emulator)
+	options := w.options.Emulator
+	options.Observe = func(call emulator.Call) {
+		w.promises.observe(call)
+		if w.options.Emulator.Observe != nil {
+			w.options.Emulator.Observe(call)
+		}
+	}
+	w.Cloud = emulator.New(options)
 	listener, _ := w.network.listen()
 	w.CloudURL = "http://" + listener.Addr().String()
 	w.background(func(ctx context.Context) error {
@@ -113,7 +127,7 @@ func (w *World) startCloud() {
 
 func (w *World) startServer() {
 	var err error
-	w.Store, err = store.Open(w.T.Context(), w.DatabaseURL, store.Options{Now: time.Now})
+	w.Store, err = store.Open(w.T.Context(), w.DatabaseURL, store.Options{Now: time.Now, Intercept: w.interceptQuery})
 	w.check(err)
 	w.T.Cleanup(w.Store.Close)
 	previews, err := workers.New(w.T.Context(), w.workersConfig())
@@ -125,7 +139,9 @@ func (w *World) startServer() {
 	w.background(func(ctx context.Context) error { return api.Serve(ctx, listener) })
 
 	connection, err := grpc.NewClient("passthrough:///"+listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return w.network.dial(ctx, "tcp", address) }))
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return w.network.dial(ctx, "tcp", address)
+		}))
 	w.check(err)
 	w.API, w.HTTP = pb.NewFleetServiceClient(connection), &http.Client{Transport: &http.Transport{DialContext: w.network.dial}}
 	w.T.Cleanup(func() {
@@ -139,22 +155,4 @@ func (w *World) workersConfig() workers.Config {
 		Store: w.Store, CloudEndpoint: w.CloudURL, Dial: w.network.dial, Logger: slog.New(&w.journal),
 		Resync: w.options.Resync, Soak: w.options.Soak, TrafficStep: w.options.TrafficStep,
 	}
-}
-
-// Replica is one process's workers.
-type Replica struct {
-	// Stop ends them as SIGTERM does.
-	Stop func()
-}
-
-// StartReplica starts more workers on the same database.
-func (w *World) StartReplica() *Replica {
-	w.Replica = &Replica{Stop: w.background(func(ctx context.Context) error {
-		replica, err := workers.New(ctx, w.workersConfig())
-		if err != nil {
-			return err
-		}
-		return replica.Run(ctx)
-	})}
-	return w.Replica
 }

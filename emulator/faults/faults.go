@@ -44,6 +44,8 @@ type Call struct {
 	Write    bool
 	// Body is kept for writes only.
 	Body []byte
+	// Caller is the request's From header, by which a test can tell its clients apart.
+	Caller string
 }
 
 // Rule picks calls to fail.
@@ -207,7 +209,7 @@ func (g *Gate) admit(call Call) (rule Rule, refused, lost bool) {
 
 // Serve passes a call to its handler, unless a rule steps in.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, call Call, handle func(http.ResponseWriter)) {
-	call.Time = time.Now()
+	call.Time, call.Caller = time.Now(), r.Header.Get("From")
 	if r.Method != http.MethodGet && r.Body != nil {
 		// Reading it here also keeps a slow caller from holding an API's lock.
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))

@@ -52,27 +52,69 @@ func Main(m *testing.M) {
 // Call it outside any synctest bubble.
 func URL(t testing.TB) string {
 	t.Helper()
+	name := create(t)
+	t.Cleanup(func() { execute(t, "DROP DATABASE "+name+" WITH (FORCE)") })
+	return postgres.URL(name)
+}
+
+func create(t testing.TB) (name string) {
+	t.Helper()
 	if !managed {
 		t.Fatal("storetest: the package's TestMain must call storetest.Main")
 	}
 	if err := start(); err != nil {
 		t.Fatal(err)
 	}
-	name := fmt.Sprintf("test_%d", databases.Add(1))
+	name = fmt.Sprintf("test_%d", databases.Add(1))
 	execute(t, "CREATE DATABASE "+name)
-	t.Cleanup(func() { execute(t, "DROP DATABASE "+name+" WITH (FORCE)") })
-	return postgres.URL(name)
+	return name
 }
 
 func execute(t testing.TB, statement string) {
 	t.Helper()
-	ctx := context.Background()
-	conn, err := pgx.Connect(ctx, postgres.URL("postgres"))
-	if err == nil {
-		_, err = conn.Exec(ctx, statement)
-		err = errors.Join(err, conn.Close(ctx))
-	}
-	if err != nil {
+	if err := run(postgres.URL("postgres"), statement); err != nil {
 		t.Fatalf("storetest: %s: %v", statement, err)
 	}
+}
+
+func run(url, statement string) error {
+	ctx := context.Background()
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, statement)
+	return errors.Join(err, conn.Close(ctx))
+}
+
+// spare holds the URLs of databases that tests have finished with.
+var spare = make(chan string, 256)
+
+// wipe leaves the schema as the migrations made it.
+const wipe = `DO $$ DECLARE name text; BEGIN
+	PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE datname = current_database() AND pid <> pg_backend_pid() AND state <> 'idle' AND backend_type = 'client backend';
+	SET LOCAL session_replication_role = replica;
+	FOR name IN SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND relname <> 'goose_db_version' LOOP
+		EXECUTE format('DELETE FROM %I', name);
+	END LOOP;
+	INSERT INTO fleet DEFAULT VALUES;
+END $$`
+
+// Reused is URL for a test that opens a store and leaves the schema alone. The database has no data,
+// but may have been migrated, which saves most of the cost.
+func Reused(t testing.TB) (url string) {
+	t.Helper()
+	select {
+	case url = <-spare:
+	default:
+		name := create(t)
+		url = postgres.URL(name)
+	}
+	t.Cleanup(func() {
+		if !t.Failed() && run(url, wipe) == nil && len(spare) < cap(spare)/2 {
+			spare <- url
+		}
+	})
+	return url
 }

@@ -34,6 +34,8 @@ type Config struct {
 	Impersonate map[string]string
 	// Dial stands in for the network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Intercept, if set, goes around each client's transport, so that a simulation can fail any call.
+	Intercept func(http.RoundTripper) http.RoundTripper
 	// Calls counts calls by the labels service, kind and code.
 	Calls *prometheus.CounterVec
 }
@@ -122,6 +124,9 @@ func (p *Project) KubernetesClient(tlsConfig *tls.Config) (*http.Client, func(),
 
 func (p *Project) client(service string, base http.RoundTripper) (*http.Client, error) {
 	client := &http.Client{Transport: &transport{service: service, base: base, calls: p.connection.config.Calls}}
+	if intercept := p.connection.config.Intercept; intercept != nil {
+		client.Transport = intercept(client.Transport)
+	}
 	if p.credentials != nil {
 		var err error
 		client, err = httptransport.NewClient(&httptransport.Options{Credentials: p.credentials, BaseRoundTripper: client.Transport, DisableTelemetry: true})

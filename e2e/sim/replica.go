@@ -1,0 +1,204 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/windlass/windlass/workers"
+)
+
+// Replica is one process's workers.
+type Replica struct {
+	Name    string
+	Metrics *prometheus.Registry
+
+	world            *World
+	cancel           context.CancelFunc
+	ended            chan struct{}
+	crashed, stopped atomic.Bool
+	// stalledUntil is in Unix nanoseconds.
+	stalledUntil atomic.Int64
+}
+
+// Point is the moment before or after one of a replica's calls to the database, Google or a cluster.
+type Point struct {
+	Replica *Replica
+	// Call is the store's action, such as "commit projects/...", or an HTTP method and path.
+	Call         string
+	Write, After bool
+}
+
+// mishaps is what befalls replicas and the database.
+type mishaps struct {
+	databaseDown atomic.Bool
+	atPoint      atomic.Pointer[func(Point) error]
+
+	mu       sync.Mutex
+	replicas []*Replica
+}
+
+type replicaKey struct{}
+
+var (
+	errCrashed      = errors.New("the replica has crashed")
+	errDatabaseDown = errors.New("the database is down")
+)
+
+// StartReplica starts more workers on the same database.
+func (w *World) StartReplica() *Replica {
+	r := &Replica{Metrics: prometheus.NewRegistry(), world: w, ended: make(chan struct{})}
+	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), replicaKey{}, r))
+	w.mishaps.mu.Lock()
+	r.Name, r.cancel = fmt.Sprintf("replica-%d", len(w.mishaps.replicas)+1), cancel
+	w.Replica, w.mishaps.replicas = r, append(w.mishaps.replicas, r)
+	w.mishaps.mu.Unlock()
+
+	config := w.workersConfig()
+	config.Name, config.Registry, config.Intercept = r.Name, r.Metrics, r.interceptRequests
+	go func() {
+		defer close(r.ended)
+		replica, err := workers.New(ctx, config)
+		if err == nil {
+			err = replica.Run(ctx)
+		}
+		if err != nil {
+			w.T.Error(err)
+		}
+	}()
+	w.T.Cleanup(r.Stop)
+	return r
+}
+
+// Replicas returns those that have neither stopped nor crashed.
+func (w *World) Replicas() (running []*Replica) {
+	w.mishaps.mu.Lock()
+	defer w.mishaps.mu.Unlock()
+	for _, r := range w.mishaps.replicas {
+		if !r.crashed.Load() && !r.stopped.Load() {
+			running = append(running, r)
+		}
+	}
+	return running
+}
+
+// Stop ends the replica as SIGTERM does.
+func (r *Replica) Stop() {
+	r.stopped.Store(true)
+	r.cancel()
+	<-r.ended
+}
+
+// Crash ends the replica with no hand-over: it makes no further call.
+func (r *Replica) Crash() {
+	if !r.crashed.Swap(true) {
+		r.world.Note("%s crashes", r.Name)
+	}
+	r.cancel()
+}
+
+// Stall holds each of the replica's calls, and their answers, for a time. They then go on as if none
+// of its timers had fired yet, which is the worst that SIGSTOP can do.
+func (r *Replica) Stall(duration time.Duration) {
+	r.world.Note("%s stalls for %s", r.Name, duration)
+	r.stalledUntil.Store(time.Now().Add(duration).UnixNano())
+}
+
+// AtEachPoint has every replica call visit at each Point, or nothing if it is nil. An error fails the
+// call: before it, so that it is never made, and after it, so that its answer is lost.
+func (w *World) AtEachPoint(visit func(Point) error) { w.mishaps.atPoint.Store(&visit) }
+
+// SetDatabaseDown fails every query, the server's too, or lets them through again.
+func (w *World) SetDatabaseDown(down bool) {
+	w.Note("the database is down: %t", down)
+	w.mishaps.databaseDown.Store(down)
+}
+
+// Note adds a line to the log that a failing test shows.
+func (w *World) Note(format string, args ...any) {
+	slog.New(&w.journal).Info("** " + fmt.Sprintf(format, args...))
+}
+
+func (r *Replica) reach(point Point) (stalled bool, err error) {
+	if visit := r.world.mishaps.atPoint.Load(); visit != nil && *visit != nil && !r.crashed.Load() && !r.stopped.Load() {
+		err = (*visit)(point)
+	}
+	for r.stalledUntil.Load() > time.Now().UnixNano() {
+		stalled = true
+		time.Sleep(time.Until(time.Unix(0, r.stalledUntil.Load())))
+	}
+	if r.crashed.Load() {
+		return stalled, errCrashed
+	}
+	return stalled, err
+}
+
+// around makes a call between its two points.
+func (r *Replica) around(ctx context.Context, point Point, call func(context.Context) error) error {
+	point.Replica = r
+	stalled, err := r.reach(point)
+	if err != nil {
+		return err
+	}
+	if stalled && point.Write {
+		ctx = context.WithoutCancel(ctx)
+	}
+	err = call(ctx)
+	point.After = true
+	if _, lost := r.reach(point); lost != nil {
+		return lost
+	}
+	return err
+}
+
+func (w *World) interceptQuery(ctx context.Context, action string, call func(context.Context) error) error {
+	r, _ := ctx.Value(replicaKey{}).(*Replica)
+	query := func(ctx context.Context) error {
+		if w.mishaps.databaseDown.Load() {
+			return errDatabaseDown
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		// A query takes no virtual time, and cancelling one costs its connection.
+		err := call(context.WithoutCancel(ctx))
+		if cluster, saved := strings.CutPrefix(action, "commit "); saved && err == nil && r != nil {
+			w.promises.saved(r.Name, cluster)
+		}
+		return err
+	}
+	if r == nil {
+		return query(ctx)
+	}
+	reads := strings.HasPrefix(action, "load ") || strings.HasPrefix(action, "list ") || strings.HasPrefix(action, "read ")
+	return r.around(ctx, Point{Call: action, Write: !reads}, query)
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func (r *Replica) interceptRequests(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (response *http.Response, err error) {
+		reads := request.Method == http.MethodGet || strings.HasSuffix(request.URL.Path, "/getHealth")
+		err = r.around(request.Context(), Point{Call: request.Method + " " + request.URL.Path, Write: !reads}, func(ctx context.Context) error {
+			signed := request.Clone(ctx)
+			signed.Header.Set("From", r.Name)
+			response, err = next.RoundTrip(signed)
+			return err
+		})
+		if err != nil && response != nil {
+			_ = response.Body.Close()
+			response = nil
+		}
+		return response, err
+	})
+}
