@@ -1,0 +1,33 @@
+version: "2"
+run:
+  timeout: 10m
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+  settings:
+    misspell:
+      # Go's and Google's names are American, and the prose is not.
+      locale: ""
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    rules:
+      # GKE still fills in and accepts its deprecated fields, so the emulator must too.
+      - path: ^emulator/
+        linters: [staticcheck]
+        text: SA1019
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+formatters:
+  enable:
+    - gofmt
