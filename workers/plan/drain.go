@@ -20,10 +20,16 @@ const (
 	defaultHealthTimeout = 15 * time.Minute
 	// mostEvictions bounds a step, so that a pause or a closing window is noticed soon.
 	mostEvictions = 1000
+	// forcedDrainTimeout is the longest that a forced drain waits for a pod to move by the rules.
+	forcedDrainTimeout = 5 * time.Minute
 )
 
 func (p *pool) drainTimeout() time.Duration {
-	return cmp.Or(p.Resource.GetDrainTimeout().AsDuration(), defaultDrainTimeout)
+	timeout := cmp.Or(p.Resource.GetDrainTimeout().AsDuration(), defaultDrainTimeout)
+	if p.live(p.Requests.Force) {
+		return min(timeout, forcedDrainTimeout)
+	}
+	return timeout
 }
 
 // drain moves pods off cordoned nodes as fast as budgets and health allow. It reports whether the
@@ -32,35 +38,36 @@ func (p *pool) drain(move *record.Move, kube *Kube, nodes []*corev1.Node) bool {
 	w := p.workloads(kube)
 	move.LastNodes = move.Kind != record.Rotate && len(p.refuges(kube, nodes)) == 0
 	pods := w.podsOn(nodes, move.LastNodes)
+	if p.live(p.Requests.Force) {
+		// These would only come back again, so they go with their nodes.
+		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return cameBack(move, w, pod) })
+	}
 	if left := int32(len(pods)); move.ProgressAt.IsZero() || left < move.PodsLeft {
 		move.ProgressAt = p.Now
 	}
 	move.PodsLeft = int32(len(pods))
-	if p.live(p.Requests.Force) {
-		return p.force(pods)
-	}
 
-	health, ok := p.health(w)
+	d, ok := p.newDrainer(move, w)
 	if !ok {
 		return false
 	}
-	d := &drainer{pool: p, move: move, workloads: w, health: health, spare: map[any]*allowance{}, noted: map[*workload]bool{}}
 	open := len(pods) == 0 || move.Back || p.inWindow(nodeDisruption)
 	if open {
 		for _, pod := range pods {
 			d.consider(pod)
 		}
 	}
-	if health.unknown {
+	healthy := d.recovered(pods)
+	if d.health.unknown || slices.Contains(p.out.Restored, p.name) {
 		return false
 	}
 	d.act()
-	healthy := d.recovered(pods)
 	switch {
-	case health.unknown || slices.Contains(p.out.Restored, p.name):
-		return false
-	case len(pods) == 0 && healthy:
-		move.ProgressAt = time.Time{}
+	case len(pods) == 0 && (healthy || d.forced && d.overdue()):
+		// A forced drain that has given up on health does not wait for it again.
+		if healthy {
+			move.ProgressAt = time.Time{}
+		}
 		return true
 	case !open:
 		move.ProgressAt = time.Time{}
@@ -71,15 +78,15 @@ func (p *pool) drain(move *record.Move, kube *Kube, nodes []*corev1.Node) bool {
 	return false
 }
 
-func (p *pool) force(pods []*corev1.Pod) bool {
-	running := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-	if running = running[:min(len(running), mostEvictions)]; len(running) > 0 {
-		p.take(Step{Key: "evict", Reason: "FORCE_DELETE", Message: "deleting, as forced, " + describePods(running), Action: Evict{Pods: running, Force: true}})
-	} else if len(pods) > 0 {
-		p.wait("PODS_TERMINATING", "waiting for %s to stop", describePods(pods))
-		p.retryIn(overdue)
+// watchMoved stands in for drain while that waits for nodes: moved workloads can still fail.
+func (p *pool) watchMoved(move *record.Move, kube *Kube, nodes []*corev1.Node) {
+	move.ProgressAt = time.Time{}
+	if len(move.Workloads) == 0 {
+		return
 	}
-	return len(pods) == 0
+	if d, ok := p.newDrainer(move, p.workloads(kube)); ok {
+		d.recovered(d.workloads.podsOn(nodes, false))
+	}
 }
 
 func describePods(pods []*corev1.Pod) string {
@@ -106,13 +113,27 @@ type drainer struct {
 	health    *health
 	// spare is what is left to spend, by *workload or *budget.
 	spare map[any]*allowance
+	// forced lets pods be deleted, but only those that cannot be moved by the rules.
+	forced bool
 
-	evict   []*corev1.Pod
-	restart []string
+	evict, remove []*corev1.Pod
+	restart       []string
 	// holds says what keeps each workload's pods in place.
 	holds []string
 	noted map[*workload]bool
 }
+
+func (p *pool) newDrainer(move *record.Move, w *workloads) (*drainer, bool) {
+	health, ok := p.health(w)
+	return &drainer{
+		pool: p, move: move, workloads: w, health: health, forced: p.live(p.Requests.Force),
+		spare: map[any]*allowance{}, noted: map[*workload]bool{},
+	}, ok
+}
+
+func (d *drainer) deadline() time.Time { return d.move.ProgressAt.Add(d.drainTimeout()) }
+
+func (d *drainer) overdue() bool { return !d.Now.Before(d.deadline()) }
 
 // allowance is how many more pods may go, counting those that are Ready, and those that a load
 // balancer also finds healthy.
@@ -120,35 +141,49 @@ type allowance struct{ ready, serving int32 }
 
 func (d *drainer) consider(pod *corev1.Pod) {
 	owner := d.workloads.of[pod]
-	if pod.DeletionTimestamp != nil || len(d.evict) >= mostEvictions {
-		return
-	}
-	if reason, message := d.obstacle(pod); reason != "" {
-		d.hold(owner, pb.Condition_BLOCKED, reason, message)
+	if pod.DeletionTimestamp != nil || len(d.evict)+len(d.remove) >= mostEvictions {
 		return
 	}
 	var pdb *budget
 	if budgets := d.workloads.budgetsOf[pod]; len(budgets) > 0 {
 		pdb = budgets[0]
 	}
-	switch {
+	switch reason, message := d.obstacle(pod); {
+	case d.forced && (d.overdue() || !podReady(pod)):
+		d.moving(owner)
+		d.remove = append(d.remove, pod)
+	case reason != "" && !d.forced:
+		d.hold(owner, pb.Condition_BLOCKED, reason, message)
 	case !podReady(pod) && (pdb == nil || pdb.letsUnreadyGo(pod)):
 		d.moving(owner)
 		d.evict = append(d.evict, pod)
 	case podReady(pod) && d.workloads.surges(owner, pod):
-		d.surge(owner)
-	default:
-		d.evictWithin(pod, owner, pdb)
+		d.surge(owner, pod)
+	case reason != "":
+		if d.spend(pod, owner, nil) {
+			d.remove = append(d.remove, pod)
+		}
+	case d.spend(pod, owner, pdb):
+		d.evict = append(d.evict, pod)
 	}
+}
+
+// cameBack reports whether a pod is the replacement of a moved one, on a node that was cordoned.
+func cameBack(move *record.Move, w *workloads, pod *corev1.Pod) bool {
+	// Kubernetes gives times in whole seconds.
+	if pod.CreationTimestamp.Time.Before(move.CordonedAt.Truncate(time.Second)) {
+		return false
+	}
+	_, moved := move.Workloads[w.of[pod].key]
+	return moved && tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
 }
 
 func (d *drainer) obstacle(pod *corev1.Pod) (reason, message string) {
 	if pod.Annotations[safeToEvictAnnotation] == "false" {
 		return "NOT_SAFE_TO_EVICT", fmt.Sprintf("pod %s is marked safe-to-evict: \"false\"; let it finish, or remove the mark", nameOf(pod))
 	}
-	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if _, moved := d.move.Workloads[d.workloads.of[pod].key]; moved && pod.CreationTimestamp.After(d.move.CordonedAt) && tolerates(pod, cordon) {
-		return "TOLERATES_CORDON", fmt.Sprintf("pod %s came back to a cordoned node, as it tolerates %s; narrow its tolerations", nameOf(pod), cordon.Key)
+	if cameBack(d.move, d.workloads, pod) {
+		return "TOLERATES_CORDON", fmt.Sprintf("pod %s came back to a cordoned node, as it tolerates %s; narrow its tolerations", nameOf(pod), corev1.TaintNodeUnschedulable)
 	}
 	return d.workloads.unevictable(pod)
 }
@@ -179,47 +214,55 @@ func (b *budget) letsUnreadyGo(pod *corev1.Pod) bool {
 		b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
 }
 
-func (d *drainer) surge(owner *workload) {
+func (d *drainer) surge(owner *workload, pod *corev1.Pod) {
 	d.moving(owner)
-	if owner.deployment.Spec.Template.Annotations[RestartAnnotation] == d.restartStamp() {
+	if owner.restarting(pod) {
 		d.hold(owner, pb.Condition_WAITING, "REPLACEMENT_STARTING", fmt.Sprintf("%s is starting its new pod before the old one goes", owner))
-	} else if name := nameOf(owner.deployment); !slices.Contains(d.restart, name) {
-		d.restart = append(d.restart, name)
+	} else {
+		d.restart = append(d.restart, nameOf(owner.deployment))
 	}
 }
 
-func (d *drainer) restartStamp() string { return d.move.CordonedAt.UTC().Format(time.RFC3339Nano) }
-
-// evictWithin evicts a pod if both its workload and its budget can spare it.
-func (d *drainer) evictWithin(pod *corev1.Pod, owner *workload, pdb *budget) {
-	// On the way back, the pods that the load balancer rejects are the reason for going.
-	serving := !d.move.Back || d.health.serving(pod)
-	allows := func(a *allowance) bool { return a.ready > 0 && (!serving || a.serving > 0) }
+// spend reports whether both a pod's workload and its budget can spare it, and then counts it as gone.
+func (d *drainer) spend(pod *corev1.Pod, owner *workload, pdb *budget) bool {
+	// A pod that the load balancer rejects is no loss to it, and may be the reason for the move.
+	// Going forward, that has to be known: a pod with no state counts as serving.
+	verdict := d.health.verdict(pod)
+	counts := verdict == passing || verdict == unproven && !d.move.Back
+	allows := func(a *allowance) bool { return a.ready > 0 && (!counts || a.serving > 0) }
 	shares := []*allowance{d.workloadAllowance(owner, pdb != nil)}
 	if pdb != nil {
 		if shares = append(shares, d.budgetAllowance(pdb)); !allows(shares[1]) {
-			d.hold(owner, pb.Condition_WAITING, "BUDGET_SPENT", fmt.Sprintf("pod %s waits for budget %s, which needs %d healthy", nameOf(pod), nameOf(pdb), pdb.Status.DesiredHealthy))
-			return
+			if !d.noted[owner] {
+				d.hold(owner, pb.Condition_WAITING, "BUDGET_SPENT", fmt.Sprintf("pod %s waits for budget %s, which needs %d healthy", nameOf(pod), nameOf(pdb), pdb.Status.DesiredHealthy))
+			}
+			return false
 		}
 	}
 	if podReady(pod) && !allows(shares[0]) {
-		d.hold(owner, pb.Condition_WAITING, "REPLACEMENTS_NOT_READY", fmt.Sprintf("pod %s waits for more of %s to be Ready and healthy", nameOf(pod), owner))
-		return
+		if !d.noted[owner] {
+			d.hold(owner, pb.Condition_WAITING, "REPLACEMENTS_NOT_READY", fmt.Sprintf("pod %s waits for more of %s to be Ready and healthy", nameOf(pod), owner))
+		}
+		return false
 	}
 	for _, share := range shares {
 		share.ready--
-		if serving {
+		if counts {
 			share.serving--
 		}
 	}
 	d.moving(owner)
-	d.evict = append(d.evict, pod)
+	return true
 }
 
 // workloadAllowance lets a workload with no budget lose a quarter, and never the last of several.
 func (d *drainer) workloadAllowance(owner *workload, hasBudget bool) *allowance {
 	if d.spare[owner] == nil {
 		desired := owner.desired()
+		if owner.replicas == nil {
+			// Its controller may be slow to replace a pod, which must not pass for a smaller workload.
+			desired = max(desired, d.move.Workloads[owner.key].Healthy)
+		}
 		keep := desired - max(1, desired/4)
 		if hasBudget {
 			keep = min(keep, 1)
@@ -246,8 +289,9 @@ func (d *drainer) budgetAllowance(pdb *budget) *allowance {
 
 // moving notes the health that a workload has to come back to.
 func (d *drainer) moving(owner *workload) {
-	if _, known := d.move.Workloads[owner.key]; !known && owner.replicas != nil {
-		d.move.Workloads = with(d.move.Workloads, owner.key, record.Workload{Healthy: countPods(owner.pods, podReady)})
+	if _, known := d.move.Workloads[owner.key]; !known {
+		healthy := countPods(owner.pods, func(pod *corev1.Pod) bool { return podReady(pod) && d.health.verdict(pod) != failing })
+		d.move.Workloads = with(d.move.Workloads, owner.key, record.Workload{Healthy: healthy})
 	}
 }
 
@@ -262,61 +306,74 @@ func (d *drainer) act() {
 	if len(d.evict) > 0 {
 		d.take(Step{Key: "evict", Reason: "EVICT", Message: "evicting " + describePods(d.evict), Action: Evict{Pods: d.evict}})
 	}
-	if len(d.restart) > 0 {
+	if len(d.remove) > 0 {
+		d.take(Step{Key: "force", Reason: "FORCE_DELETE", Message: "deleting, as forced, " + describePods(d.remove), Action: Evict{Pods: d.remove, Force: true}})
+	}
+	if slices.Sort(d.restart); len(d.restart) > 0 {
+		d.restart = slices.Compact(d.restart)
 		message := "restarting single replicas, so that the new pod comes first: " + some(d.restart)
-		d.take(Step{Key: "restart", Reason: "RESTART", Message: message, Action: Restart{Deployments: d.restart, Stamp: d.restartStamp()}})
+		d.take(Step{Key: "restart", Reason: "RESTART", Message: message, Action: Restart{Deployments: d.restart, Stamp: d.Now.UTC().Format(time.RFC3339Nano)}})
 	}
 }
 
 // recovered reports whether every moved workload is as healthy as it was. If one stays short for too
 // long, it rolls the rotation back.
 func (d *drainer) recovered(remaining []*corev1.Pod) bool {
-	// A workload is expected to be short while its pods are on their way.
-	underWay := map[*workload]bool{}
+	// A workload is expected to be short while its pods are on their way. A restarted single replica
+	// is at full strength even while its new pod fails to start.
+	underWay, restarting := map[*workload]bool{}, map[*workload]bool{}
 	for _, pod := range remaining {
-		underWay[d.workloads.of[pod]] = underWay[d.workloads.of[pod]] || pod.DeletionTimestamp != nil
+		if owner := d.workloads.of[pod]; pod.DeletionTimestamp != nil {
+			underWay[owner] = true
+		} else if owner.desired() == 1 && owner.restarting(pod) {
+			restarting[owner] = true
+		}
 	}
 	for _, pod := range d.evict {
 		underWay[d.workloads.of[pod]] = true
 	}
-	timeout := cmp.Or(d.Resource.GetHealthTimeout().AsDuration(), defaultHealthTimeout)
 	recovered := true
 	for _, key := range slices.Sorted(maps.Keys(d.move.Workloads)) {
 		moved, owner := d.move.Workloads[key], d.workloads.byKey[key]
-		if owner == nil {
+		if owner == nil || owner.replicas == nil {
+			// Pods such as a Job's end by themselves, so fewer of them is no sign of trouble.
 			continue
 		}
 		serving, expected := countPods(owner.pods, d.health.serving), min(moved.Healthy, owner.desired())
-		// A restarted single replica is at full strength even while its new pod fails to start.
-		_, unmoved := underWay[owner]
-		restarting := unmoved && owner.deployment != nil && owner.deployment.Spec.Template.Annotations[RestartAnnotation] == d.restartStamp()
-		short := serving < expected || restarting
+		short := serving < expected || restarting[owner]
 		if !short || underWay[owner] {
 			moved.ShortSince = time.Time{}
 		} else if moved.ShortSince.IsZero() {
 			moved.ShortSince = d.Now
 		}
-		d.move.Workloads[key] = moved
-		if !short {
+		if d.move.Workloads[key] = moved; !short {
 			continue
 		}
 		recovered = false
 		message := fmt.Sprintf("%s has %d healthy of %s", owner, serving, count(expected, "pod"))
-		if restarting {
+		if restarting[owner] {
 			message = fmt.Sprintf("the new pod of %s is not Ready", owner)
 		}
 		d.hold(owner, pb.Condition_WAITING, "REPLACEMENTS_NOT_READY", message)
-		if moved.ShortSince.IsZero() || d.move.Kind != record.Rotate || d.move.Back || d.health.unknown || !d.canRollBack() {
-			continue
-		}
-		if deadline := moved.ShortSince.Add(timeout); d.Now.Before(deadline) {
-			d.retryAt(deadline)
-		} else {
-			d.rollBack(d.changed, fmt.Sprintf("%s, %s after its pods were moved", message, timeout))
-			return false
+		if d.giveUp(moved.ShortSince, message) {
+			break
 		}
 	}
 	return recovered
+}
+
+// giveUp rolls a rotation back once a workload has been short for too long, and reports whether it did.
+func (d *drainer) giveUp(shortSince time.Time, why string) bool {
+	if shortSince.IsZero() || d.move.Kind != record.Rotate || d.move.Back || d.forced || d.health.unknown || !d.CanRollBack() {
+		return false
+	}
+	timeout := cmp.Or(d.Resource.GetHealthTimeout().AsDuration(), defaultHealthTimeout)
+	if deadline := shortSince.Add(timeout); d.Now.Before(deadline) {
+		d.retryAt(deadline)
+		return false
+	}
+	d.rollBack(d.changed, fmt.Sprintf("%s, %s after its pods were moved", why, timeout))
+	return true
 }
 
 // checkDeadline pauses a drain that has stopped moving. It never forces.
@@ -327,11 +384,11 @@ func (d *drainer) checkDeadline(remaining []*corev1.Pod) {
 		d.retryIn(overdue)
 		return
 	}
-	if deadline := d.move.ProgressAt.Add(d.drainTimeout()); d.Now.Before(deadline) {
-		d.retryAt(deadline)
+	last, failed := d.progress.Setbacks["evict"]
+	if d.retryAt(d.deadline()); !d.overdue() || d.forced || len(d.evict) > 0 && !failed {
 		return
 	}
-	if last, failed := d.progress.Setbacks["evict"]; failed {
+	if failed {
 		d.holds = append(d.holds, last.Message)
 	}
 	d.move.Stalled = cmp.Or(strings.Join(d.holds[:min(len(d.holds), 3)], "; "), describePods(remaining))

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -18,45 +19,75 @@ type health struct {
 	*subject
 	workloads *workloads
 	bindings  *bindings
-	healthy   map[AskHealth]map[string]bool
+	endpoints map[AskHealth]map[string]verdict
+	verdicts  map[*corev1.Pod]verdict
 	// unknown is set once an answer was missing, which voids what was worked out.
 	unknown bool
 }
 
 func (s *subject) health(w *workloads) (*health, bool) {
 	b, ok := s.bindings()
-	return &health{subject: s, workloads: w, bindings: b, healthy: map[AskHealth]map[string]bool{}}, ok
+	return &health{subject: s, workloads: w, bindings: b, endpoints: map[AskHealth]map[string]verdict{}, verdicts: map[*corev1.Pod]verdict{}}, ok
 }
+
+// verdict is what is known of a pod's health.
+type verdict int
+
+const (
+	// unproven pods are not Ready, or have no state on a backend service.
+	unproven verdict = iota
+	// failing pods are Ready, and a load balancer finds them unhealthy.
+	failing
+	passing
+)
 
 // serving reports whether a pod is Ready, and healthy on every backend service that it is behind.
-func (h *health) serving(pod *corev1.Pod) bool {
+func (h *health) serving(pod *corev1.Pod) bool { return h.verdict(pod) == passing }
+
+func (h *health) verdict(pod *corev1.Pod) verdict {
+	if known, ok := h.verdicts[pod]; ok {
+		return known
+	}
 	node := h.workloads.nodes[pod.Spec.NodeName]
 	if !podReady(pod) || node == nil {
-		return false
+		return unproven
 	}
-	serving := true
+	// A pod counts as failing only if every one of its backend services says so.
+	found, servesOne := passing, false
 	for _, b := range h.bindings.of(pod) {
-		if !h.addresses(b.backendService, b.group(node.Labels[corev1.LabelTopologyZone]))[pod.Status.PodIP] {
-			serving = false
-			h.retryIn(balancerPoll)
+		if b.fault == "" {
+			one := h.addresses(b.backendService, b.group(node.Labels[corev1.LabelTopologyZone]))[pod.Status.PodIP]
+			found, servesOne = min(found, one), servesOne || one == passing
 		}
 	}
-	return serving
+	if found != passing {
+		h.retryIn(balancerPoll)
+		if servesOne {
+			found = unproven
+		}
+	}
+	h.verdicts[pod] = found
+	return found
 }
 
-func (h *health) addresses(backendService, group string) map[string]bool {
+// addresses returns the verdicts on one backend's endpoints.
+func (h *health) addresses(backendService, group string) map[string]verdict {
 	question := AskHealth{backendService, group}
-	if addresses, known := h.healthy[question]; known {
+	if addresses, known := h.endpoints[question]; known {
 		return addresses
 	}
-	addresses := map[string]bool{}
-	h.healthy[question] = addresses
+	addresses := map[string]verdict{}
+	h.endpoints[question] = addresses
 	service, ok := h.backendService(backendService)
 	if ok && entry(service, group) != nil {
 		var endpoints []*computepb.HealthStatus
 		endpoints, ok = need[[]*computepb.HealthStatus](h.subject, question)
 		for _, endpoint := range endpoints {
-			addresses[endpoint.GetIpAddress()] = addresses[endpoint.GetIpAddress()] || isHealthy(endpoint)
+			if address := endpoint.GetIpAddress(); isHealthy(endpoint) {
+				addresses[address] = passing
+			} else if endpoint.GetHealthState() == computepb.HealthStatus_UNHEALTHY.String() {
+				addresses[address] = max(addresses[address], failing)
+			}
 		}
 	}
 	h.unknown = h.unknown || !ok
@@ -79,9 +110,6 @@ func countHealthy(endpoints []*computepb.HealthStatus) (healthy int32) {
 // routed reports whether pods that move from some nodes to others will get traffic there: each of
 // their Services must have a NEG with capacity on its backend services in every zone they may land in.
 func (p *pool) routed(kube *Kube, from, to []*corev1.Node) bool {
-	if p.live(p.Requests.Force) {
-		return true
-	}
 	all, ok := p.bindings()
 	if !ok {
 		return false
@@ -102,18 +130,14 @@ func (p *pool) routed(kube *Kube, from, to []*corev1.Node) bool {
 
 func (p *pool) bindingRouted(b *binding, zones []string) bool {
 	if b.fault != "" {
-		p.block("BAD_ANNOTATION", "%s", b.fault)
-		p.retryIn(unreadableRetry)
-		return false
+		return p.forcedPast("BAD_ANNOTATION", b.fault)
 	}
 	service, ok := p.backendService(b.backendService)
 	if !ok {
 		return false
 	}
 	if service == nil {
-		p.block("NO_BACKEND_SERVICE", "%s", b.missingService())
-		p.retryIn(unreadableRetry)
-		return false
+		return p.forcedPast("NO_BACKEND_SERVICE", b.missingService())
 	}
 	// A Service that is at zero in every zone was drained on purpose.
 	inTraffic := slices.ContainsFunc(service.GetBackends(), func(backend *computepb.Backend) bool {
@@ -124,13 +148,21 @@ func (p *pool) bindingRouted(b *binding, zones []string) bool {
 		case backend == nil:
 			p.wait("NEG_NOT_REGISTERED", "waiting for the NEG of Service %s port %d in %s to be on backend service %s", b.service, b.port, zone, service.GetName())
 			p.retryIn(balancerPoll)
+			return false
 		case capacity(backend) == 0 && inTraffic:
-			p.block("BACKEND_AT_ZERO", "NEG %s in %s has capacity 0 on backend service %s, so pods there would get no traffic; raise its capacityScaler", b.neg, zone, service.GetName())
-			p.retryIn(unreadableRetry)
-		default:
-			continue
+			return p.forcedPast("BACKEND_AT_ZERO", fmt.Sprintf("NEG %s in %s has capacity 0 on backend service %s, "+
+				"so pods there would get no traffic; raise its capacityScaler", b.neg, zone, service.GetName()))
 		}
-		return false
 	}
 	return true
+}
+
+// forcedPast blocks on a fault that only a person can cure, unless the drain is forced.
+func (p *pool) forcedPast(reason, message string) bool {
+	if p.live(p.Requests.Force) {
+		return true
+	}
+	p.block(reason, "%s", message)
+	p.retryIn(unreadableRetry)
+	return false
 }

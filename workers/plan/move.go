@@ -29,16 +29,17 @@ func (p *pool) beginMove(kind record.MoveKind, cause string, target *member) *re
 	if old != nil {
 		move.Cordoned, move.Removed, move.Workloads = old.Cordoned, old.Removed, old.Workloads
 		move.Admitted = old.Admitted && makesNodes(old.Kind) == makesNodes(kind)
-		if old.Kind == record.Rotate {
-			move.OriginSize = old.OriginSize
-		}
-		if old.Kind == record.Rotate && !p.undone() {
+		p.restartClocks(move)
+		arrived := len(p.members) == 1 && p.members[0].Name == old.To
+		if old.Kind == record.Rotate && !arrived && !p.undone() {
 			p.abort(p.changed-1, "a later request superseded the rotation to "+cmp.Or(old.To, "a new pool"))
 			p.event("SUPERSEDED", "a later request superseded the rotation to %s", cmp.Or(old.To, "a new pool"))
 		}
 	}
 	if target != nil {
-		move.To, move.Back, move.Cause = target.Name, true, "going back to "+target.Name
+		move.To, move.Back, move.Cause = target.Name, target == p.members[0], "going back to "+target.Name
+	} else if len(p.members) == 1 {
+		p.members[0].Size = 0
 	}
 	p.Memory.Move = move
 	p.event("MOVE_STARTED", "%s: %s", verbs[kind], move.Cause)
@@ -71,7 +72,10 @@ func (p *pool) admit(move *record.Move, preflight func() bool) bool {
 			return false
 		}
 		move.Stalled, move.StalledAt = "", 0
-		p.restartClocks(move)
+		if !p.live(p.Requests.Force) {
+			// With force, the deadline stays passed: what stalled the drain goes at once.
+			p.restartClocks(move)
+		}
 	}
 	if !move.Admitted && !p.hasTurn(move) {
 		return false
@@ -115,7 +119,7 @@ func (p *pool) endMove(m *member) bool {
 			return false
 		}
 		kube, ok := need[*Kube](&p.subject, AskKube{})
-		if !ok || !p.cordon(move, kube, nil) {
+		if !ok || !p.cordon(move, kube, nil) || !p.removalsOver(move, kube) {
 			return false
 		}
 	}
@@ -123,8 +127,12 @@ func (p *pool) endMove(m *member) bool {
 		return false
 	}
 	if move != nil {
-		p.Memory.Move, p.freed = nil, true
-		p.event("MOVE_FINISHED", "finished %s; the GKE pool is %s", verbs[move.Kind], m.Name)
+		p.Memory.Move, p.freed, m.Size = nil, true, 0
+		verb := verbs[move.Kind]
+		if p.undone() {
+			verb = "rolling back"
+		}
+		p.event("MOVE_FINISHED", "finished %s; the GKE pool is %s", verb, m.Name)
 	}
 	return true
 }
@@ -135,18 +143,12 @@ func (p *pool) rollBackOnRequest() bool {
 	if !p.live(requested) || p.Memory.Undone != nil && p.Memory.Undone.Generation >= requested {
 		return false
 	}
-	if !p.canRollBack() {
+	if !p.CanRollBack() {
 		p.fail(codes.FailedPrecondition, "TOO_LATE", "the rollback came too late, and the change went ahead: restore an earlier revision instead")
 		return false
 	}
 	p.rollBack(requested-1, "on request")
 	return true
-}
-
-func (p *pool) canRollBack() bool {
-	move := p.Memory.Move
-	return move != nil && p.Memory.Applied != nil && len(p.members) > 0 && !p.members[0].Deleting &&
-		(move.To != p.members[0].Name || move.Back) && (move.Kind != record.InPlace || !move.Checked)
 }
 
 // rollBack restores the declaration. The oldest member then meets the spec again, so the next pass
@@ -223,7 +225,7 @@ func (p *pool) cordon(move *record.Move, kube *Kube, leaving []*corev1.Node) boo
 // show sets the progress that the status gives.
 func (p *pool) show(phase pb.Rotation_Phase) {
 	move := p.Memory.Move
-	if move == nil {
+	if move == nil || p.rotation == nil && p.refused(move) {
 		return
 	}
 	if p.rotation == nil {
@@ -242,8 +244,8 @@ func (p *pool) show(phase pb.Rotation_Phase) {
 	}
 }
 
-// measure counts what has moved, and returns the pods that are still on the leaving nodes.
-func (p *pool) measure(move *record.Move, w *workloads, leaving, arriving []*corev1.Node) (podsLeft int32) {
+// measure counts what has moved.
+func (p *pool) measure(move *record.Move, w *workloads, leaving, arriving []*corev1.Node) {
 	zones := map[string]*pb.Rotation_Zone{}
 	zoneOf := func(node *corev1.Node) *pb.Rotation_Zone {
 		name := node.Labels[corev1.LabelTopologyZone]
@@ -252,7 +254,7 @@ func (p *pool) measure(move *record.Move, w *workloads, leaving, arriving []*cor
 		}
 		return zones[name]
 	}
-	var occupied int32
+	var occupied, podsLeft int32
 	for _, node := range leaving {
 		zone, pods := zoneOf(node), int32(len(w.onNode[node.Name]))
 		zone.OldNodes++
@@ -267,16 +269,17 @@ func (p *pool) measure(move *record.Move, w *workloads, leaving, arriving []*cor
 			zoneOf(node).NewNodes++
 		}
 	}
-	move.Nodes = max(move.Nodes, int32(len(leaving)))
-	if move.CordonedAt.IsZero() || podsLeft > move.Pods {
-		move.Pods = podsLeft
+	if move.CordonedAt.IsZero() {
+		move.Nodes, move.Pods = 0, 0
 	}
-	p.show(pb.Rotation_PHASE_UNSPECIFIED)
+	move.Nodes, move.Pods = max(move.Nodes, int32(len(leaving))), max(move.Pods, podsLeft)
+	if p.show(pb.Rotation_PHASE_UNSPECIFIED); p.rotation == nil {
+		return
+	}
 	p.rotation.NodesMoved, p.rotation.PodsMoved, p.rotation.Zones = move.Nodes-occupied, move.Pods-podsLeft, nil
 	for _, name := range slices.Sorted(maps.Keys(zones)) {
 		p.rotation.Zones = append(p.rotation.Zones, zones[name])
 	}
-	return podsLeft
 }
 
 func nodeReady(node *corev1.Node) bool {

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 )
@@ -48,23 +51,33 @@ func (p *pool) preflight(kube *Kube, leaving []*corev1.Node, next *successor) bo
 		return false
 	}
 
-	checked := map[*workload]bool{}
+	for _, pod := range samples(w, pods) {
+		check.placement(pod, berths)
+		check.cautions(pod, bindings)
+	}
 	for _, pod := range pods {
-		// Replicas are alike, except for their disks and their marks.
-		if owner := w.of[pod]; !checked[owner] || len(w.volumesOf(pod)) > 0 {
-			check.placement(pod, berths)
-		}
 		check.eviction(pod)
-		if owner := w.of[pod]; !checked[owner] {
-			checked[owner] = true
-			check.cautions(pod, bindings)
-		}
 	}
 	for _, b := range bindings.behind(w, leaving) {
 		check.clean = p.bindingRouted(b, nil) && check.clean
 	}
 	check.report()
 	return check.clean
+}
+
+// samples returns the pods that stand for the rest: a controller's are alike, except for their disks.
+func samples(w *workloads, pods []*corev1.Pod) (picked []*corev1.Pod) {
+	seen := map[types.UID]bool{}
+	for _, pod := range pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if owner == nil || !seen[owner.UID] || len(w.volumesOf(pod)) > 0 {
+			picked = append(picked, pod)
+		}
+		if owner != nil {
+			seen[owner.UID] = true
+		}
+	}
+	return picked
 }
 
 type preflight struct {
@@ -128,26 +141,41 @@ func (c *preflight) eviction(pod *corev1.Pod) {
 // capacity checks sums only: it is there to catch a pool that is plainly too small.
 func (c *preflight) capacity(pods []*corev1.Pod, refuges []*corev1.Node, next *successor, future []berth) {
 	var free room
-	for _, node := range refuges {
-		if c.livePool(node.Labels[GKEPoolLabel]).GetAutoscaling().GetEnabled() {
+	usable, kinds := map[string]bool{}, samples(c.workloads, pods)
+	for _, b := range kindsOf(c.workloads, refuges) {
+		name := b.node.Labels[GKEPoolLabel]
+		usable[name] = usable[name] || slices.ContainsFunc(kinds, func(pod *corev1.Pod) bool {
+			reason, _ := c.misfit(c.workloads, pod, b)
+			return reason == ""
+		})
+		if usable[name] && c.livePool(name).GetAutoscaling().GetEnabled() {
 			return
 		}
-		free = free.plus(c.workloads.berthOf(node).room, 1).plus(requests(c.workloads.onNode[node.Name]...), -1)
+	}
+	for _, node := range refuges {
+		if usable[node.Labels[GKEPoolLabel]] {
+			free = free.plus(c.workloads.berthOf(node).room, 1).plus(requests(c.workloads.onNode[node.Name]...), -1)
+		}
 	}
 	if next != nil && len(future) > 0 {
-		if next.member.Held || next.request.GetAutoscaling().GetEnabled() {
-			return
+		most := next.size
+		if autoscaling := (&member{Member: next.member, live: next.request}).view().GetAutoscaling(); autoscaling.GetEnabled() {
+			most = cmp.Or(autoscaling.GetTotalMaxNodeCount(), autoscaling.GetMaxNodeCount()*int32(len(future)))
+		} else if next.size < next.originSize {
+			c.caution("FEWER_NODES", fmt.Sprintf("%d in place of %d", next.size, next.originSize))
 		}
-		free = free.plus(future[0].room, int64(next.size))
+		free = free.plus(future[0].room, int64(most))
 	}
 	if needs := requests(pods...); !free.holds(needs) && len(refuges)+len(future) > 0 {
 		c.clean = false
 		c.block("NOT_ENOUGH_ROOM", "the %s to move request %s, and the nodes that would remain have %s free for %d pods; "+
-			"raise nodeCount, or choose a larger machine type", count(len(pods), "pod"), needs, free, max(0, free.pods))
+			"raise nodeCount or the autoscaler's maximum, or choose a larger machine type", count(len(pods), "pod"), needs, free, max(0, free.pods))
 	}
 }
 
 var cautions = map[string]string{
+	"FEWER_NODES":       "nodeCount is for each zone, and gives the new pool fewer nodes: %s",
+	"JOB_INTERRUPTED":   "these lose their work so far, and each eviction counts against their backoffLimit; to wait for them, mark their pods safe-to-evict: \"false\": %s",
 	"LOCAL_DATA":        "these are moved, and lose what is in their emptyDir volumes: %s",
 	"NOT_SAFE_TO_EVICT": "the drain will wait for these pods, which are marked safe-to-evict: \"false\": %s",
 	"SINGLE_REPLICA":    "these have one replica that cannot be started twice, so they are down while it moves: %s",
@@ -169,6 +197,9 @@ func (c *preflight) cautions(pod *corev1.Pod, bindings *bindings) {
 	}
 	if slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
 		c.caution("LOCAL_DATA", owner.String())
+	}
+	if strings.HasPrefix(owner.key, "Job/") && pod.Annotations[safeToEvictAnnotation] != "false" {
+		c.caution("JOB_INTERRUPTED", owner.String())
 	}
 	if owner.replicas != nil && owner.desired() == 1 && !c.workloads.surges(owner, pod) {
 		c.caution("SINGLE_REPLICA", owner.String())

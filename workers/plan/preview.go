@@ -268,7 +268,7 @@ func (v *preview) tending() {
 
 func (v *preview) pool(p *pool) {
 	switch {
-	case p.live(p.Requests.Rollback) && p.canRollBack():
+	case p.live(p.Requests.Rollback) && p.CanRollBack():
 		v.action("roll pool %s back to %s", p.ID(), p.members[0].Name)
 		v.disruption("pods on the new nodes of pool %s are moved back", p.ID())
 	case p.Requests.Delete:

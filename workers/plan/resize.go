@@ -109,7 +109,7 @@ func (p *pool) shrink(m *member, sizes map[string]int32, want int32) bool {
 	nodes := only(p.nodesOf(kube, m), move.Batch)
 	p.measure(move, p.workloads(kube), nodes, nil)
 	p.show(pb.Rotation_DRAINING)
-	if p.close(move, kube, nil, nodes) && p.drain(move, kube, nodes) {
+	if p.routed(kube, nodes, p.refuges(kube, nodes)) && p.close(move, kube, nil, nodes) && p.drain(move, kube, nodes) {
 		p.show(pb.Rotation_DELETING)
 		p.deleteBatch(move, kube)
 	}
@@ -144,7 +144,7 @@ func (p *pool) remove() {
 		}
 		return
 	}
-	occupied := slices.ContainsFunc(p.members, func(m *member) bool { return !m.Deleting && !p.nodeless(m) })
+	occupied := slices.ContainsFunc(p.members, func(m *member) bool { return !p.vanishing(m) && !p.nodeless(m) })
 	if occupied && !p.live(p.Requests.Force) && !p.evacuate() {
 		return
 	}
@@ -187,6 +187,14 @@ func (p *pool) pruneBatch(move *record.Move, kube *Kube) {
 	move.Batch, move.Removed = slices.DeleteFunc(move.Batch, unlisted), slices.DeleteFunc(move.Removed, unlisted)
 }
 
+// removalsOver reports whether the machines that Windlass deleted are gone. Until then they use quota.
+func (p *pool) removalsOver(move *record.Move, kube *Kube) bool {
+	if p.pruneBatch(move, kube); len(move.Removed) > 0 {
+		p.wait("NODES_STOPPING", "waiting for deleted nodes to go: %s", some(move.Removed))
+	}
+	return len(move.Removed) == 0
+}
+
 // deleteBatch deletes the machines of the drained batch.
 func (p *pool) deleteBatch(move *record.Move, kube *Kube) {
 	action := DeleteInstances{Instances: map[string][]string{}}
@@ -224,16 +232,4 @@ func groupByZone(nodes []*corev1.Node) map[string][]*corev1.Node {
 		byZone[zone] = append(byZone[zone], node)
 	}
 	return byZone
-}
-
-// spread picks n nodes, each from the zone that has the most left.
-func spread(nodes []*corev1.Node, n int) []*corev1.Node {
-	byZone := groupByZone(nodes)
-	zones := slices.Sorted(maps.Keys(byZone))
-	var picked []*corev1.Node
-	for len(picked) < min(n, len(nodes)) {
-		zone := slices.MaxFunc(zones, func(a, b string) int { return cmp.Compare(len(byZone[a]), len(byZone[b])) })
-		picked, byZone[zone] = append(picked, byZone[zone][0]), byZone[zone][1:]
-	}
-	return picked
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,23 +20,82 @@ func (p *pool) rotate(target *member) {
 	move := p.beginMove(record.Rotate, p.unfit(p.members[0]), target)
 	p.show(pb.Rotation_PHASE_UNSPECIFIED)
 	if target == nil {
-		p.startSuccessor(move)
-		if !p.unfinished && len(p.members) == 1 && !move.Cordoned {
-			// GKE refused the successor. The move stays, so that it can be rolled back, but gives up its turn.
-			p.freed = p.freed || move.Admitted
-			move.Admitted, move.Checked = false, false
-		}
+		p.replace(move)
 		return
 	}
 	if !p.admit(move, nil) {
 		return
 	}
 	leaving := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m == target })
-	if p.moveTo(move, target, leaving) && p.restoreAutoscaler(target) && p.soaked(move) {
-		p.show(pb.Rotation_DELETING)
-		// The oldest goes last, as a rollback needs it.
-		p.deleteMember(leaving[len(leaving)-1])
+	if !p.moveTo(move, target, leaving) || !p.restoreAutoscaler(target) || !p.soaked(move) {
+		return
 	}
+	p.show(pb.Rotation_DELETING)
+	// The oldest goes last, as a rollback needs it.
+	p.deleteMember(leaving[len(leaving)-1])
+	if p.members[0].Deleting {
+		// There is no way back now, so this is what the rollback of a later edit has to restore.
+		applied := &pb.NodePool{Spec: p.Resource.GetSpec(), NodeCount: p.Resource.NodeCount}
+		if sizes, _ := p.sizes(target.live); p.fixedSize() {
+			// A nodeCount that was lowered on the way has yet to be applied.
+			applied.NodeCount = new(max(applied.GetNodeCount(), largest(sizes)))
+		}
+		p.Memory.Applied = marshal(applied)
+	}
+}
+
+// replace starts a successor. If GKE refuses it, the move stays, so that the edit can be rolled back,
+// but gives up its turn.
+func (p *pool) replace(move *record.Move) {
+	hadTurn := move.Admitted
+	// The label may be just what preflight is waiting for.
+	p.label(p.members[0])
+	if last, failed := p.progress.Setbacks[createKey]; failed && last.RetryAt.IsZero() {
+		p.mayTry(createKey)
+	} else if p.discardSuperseded(move) {
+		p.startSuccessor(move)
+	}
+	if p.refused(move) {
+		p.freed, p.rotation = p.freed || hadTurn, nil
+		move.Admitted, move.Checked = false, false
+	}
+}
+
+// refused reports whether a move has failed before it changed anything.
+func (p *pool) refused(move *record.Move) bool {
+	return p.failure != nil && !p.unfinished && len(p.members) == 1 && !move.Cordoned
+}
+
+// discardSuperseded deletes successors that never took a pod, since the next one may need their
+// quota. It reports whether none is left.
+func (p *pool) discardSuperseded(move *record.Move) bool {
+	if at := slices.IndexFunc(p.members, p.vanishing); at >= 0 {
+		p.deleteMember(p.members[at])
+		return false
+	}
+	if len(p.members) == 1 {
+		return true
+	}
+	kube, ok := need[*Kube](&p.subject, AskKube{})
+	if !ok {
+		return false
+	}
+	for i, m := range p.members {
+		nodes := p.nodesOf(kube, m)
+		// Once the oldest has lost nodes, the others' room is needed.
+		if spare := m.Deleting || i > 0 && p.members[0].Size == 0; spare && len(p.workloads(kube).podsOn(nodes, false)) == 0 {
+			if p.cordon(move, kube, nodes) {
+				p.deleteMember(m)
+			}
+			return false
+		}
+	}
+	return true
+}
+
+// vanishing reports whether GKE is deleting a member. Until it is, a node could still join and take pods.
+func (p *pool) vanishing(m *member) bool {
+	return m.Deleting && (m.live.GetStatus() == containerpb.NodePool_STOPPING || p.Memory.Call != nil && p.Memory.Call.Member == m.Name)
 }
 
 // successor is the GKE pool that a rotation would create.
@@ -53,14 +113,17 @@ func (p *pool) designSuccessor(originSize int32) (successor, bool) {
 	if !ok || !known {
 		return successor{}, false
 	}
-	originSize = max(originSize, total(sizes))
+	originSize = scaled(max(originSize, total(sizes)), p.growth(p.members[1:]))
 	perZone, ok := p.successorSize(origin.live, request, originSize)
 	if !ok {
 		return successor{}, false
 	}
 	zones := zonesOf(request, p.observed)
 	size := perZone * zones
-	request.InitialNodeCount = ceilDiv(batchSize(size, p.surge(size, zones), total(sizes), 0), zones)
+	member.Size, request.InitialNodeCount = size, perZone
+	if originSize > 0 {
+		request.InitialNodeCount = grownSize(perZone, p.surge(perZone), 1, 1/float64(originSize))
+	}
 
 	if wanted := request.GetAutoscaling(); wanted.GetEnabled() {
 		request.Autoscaling = pinned(wanted, perZone, zones)
@@ -76,105 +139,123 @@ func (p *pool) designSuccessor(originSize int32) (successor, bool) {
 }
 
 func (p *pool) startSuccessor(move *record.Move) {
-	next, ok := p.designSuccessor(move.OriginSize)
+	next, ok := p.designSuccessor(p.members[0].Size)
 	if !ok || !p.admit(move, func() bool { return p.preflightRotation(next) }) {
 		return
 	}
 	if p.createMember(next.request, next.member) {
 		p.Memory.Members = slices.DeleteFunc(p.Memory.Members, func(m *record.Member) bool { return m.Name == next.member.Name })
 		p.Memory.Members = append(p.Memory.Members, next.member)
-		move.To, move.Size, move.OriginSize, move.SoakFrom = next.member.Name, next.size, next.originSize, time.Time{}
+		move.To, move.SoakFrom = next.member.Name, time.Time{}
 	}
 	p.show(pb.Rotation_CREATING)
 }
 
 // moveTo reports whether the leaving members are empty, and their workloads healthy on target.
 func (p *pool) moveTo(move *record.Move, target *member, leaving []*member) bool {
-	if !slices.ContainsFunc(leaving, func(m *member) bool { return !m.Deleting }) {
+	if !slices.ContainsFunc(leaving, func(m *member) bool { return !p.vanishing(m) }) {
 		return true
 	}
 	kube, ok := need[*Kube](&p.subject, AskKube{})
 	if !ok {
 		return false
 	}
-	old := p.nodesOf(kube, leaving...)
-	p.measure(move, p.workloads(kube), old, p.nodesOf(kube, target))
+	p.pruneBatch(move, kube)
+	old, arriving := p.nodesOf(kube, leaving...), p.nodesOf(kube, target)
+	p.measure(move, p.workloads(kube), old, arriving)
 
-	batch := old
-	if move.SoakFrom.IsZero() {
-		if batch, ok = p.makeRoom(move, kube, target, leaving); !ok {
-			p.restartClocks(move)
+	soaking, room := !move.SoakFrom.IsZero(), 1.0
+	if !soaking {
+		if room, ok = p.makeRoom(move, kube, target, leaving); !ok {
+			p.watchMoved(move, kube, old)
 			return false
 		}
 	}
-	if !p.routed(kube, old, p.nodesOf(kube, target)) {
+	if !p.routed(kube, old, arriving) {
 		p.show(pb.Rotation_WAITING)
 		p.restartClocks(move)
 		return false
 	}
-	if move.SoakFrom.IsZero() {
+	if !soaking {
 		p.show(pb.Rotation_DRAINING)
 	}
-	if !p.close(move, kube, leaving, old) || !p.drain(move, kube, batch) {
+	if !p.close(move, kube, leaving, old) {
 		return false
 	}
-	if len(move.Batch) > 0 {
+	if room < 1 && len(move.Batch) == 0 {
+		move.Batch, move.ProgressAt = namesOf(p.nextBatch(kube, leaving, room)), time.Time{}
+	}
+	if len(move.Batch) == 0 {
+		return p.drain(move, kube, old)
+	}
+	if p.drain(move, kube, only(old, move.Batch)) {
+		for _, m := range leaving {
+			m.Size = p.fullSize(m)
+		}
 		p.deleteBatch(move, kube)
-		return false
 	}
-	return true
+	return false
 }
 
-// makeRoom grows the target, and returns the old nodes that its Ready nodes can take over from.
-func (p *pool) makeRoom(move *record.Move, kube *Kube, target *member, leaving []*member) ([]*corev1.Node, bool) {
+// makeRoom grows the target, and returns the share of the pool that its Ready nodes can hold.
+func (p *pool) makeRoom(move *record.Move, kube *Kube, target *member, leaving []*member) (float64, bool) {
 	sizes, known := p.needSizes(target.live)
-	if !known {
-		return nil, false
+	if !known || !p.setFinalSize(move, target, leaving) {
+		return 0, false
 	}
 	zones := zonesOf(target.live, p.observed)
-	switch {
-	case p.fixedSize():
-		move.Size = p.Resource.GetNodeCount() * zones
-	case move.Back && target == p.members[0]:
-		move.Size = move.OriginSize
-	case move.Back:
-		move.Size = max(move.Size, total(sizes))
-	}
-	old := p.nodesOf(kube, leaving...)
-	p.pruneBatch(move, kube)
-	gone := move.Nodes - int32(len(old))
-	wanted := batchSize(move.Size, p.surge(move.Size, zones), move.Nodes, gone)
-	if move.Back && p.surge(move.Size, zones) < move.Size {
-		// The way back starts part done: only what the target lacks has to come in batches.
-		wanted = move.Size
-	}
-
-	if total(sizes) < wanted && len(move.Batch) == 0 && !p.live(p.Requests.Force) {
+	perZone := ceilDiv(move.Size, zones)
+	held, largestNode := p.shareOf(kube, leaving)
+	wanted := grownSize(perZone, p.surge(perZone), held, largestNode)
+	if total(sizes) < min(wanted*zones, move.Size) && len(move.Batch) == 0 {
 		p.show(pb.Rotation_CREATING)
-		if p.stopAutoscaler(target) {
-			p.setSize(target, max(ceilDiv(wanted, zones), largest(sizes)))
+		target.Size = cmp.Or(target.Size, total(sizes), move.Size)
+		if p.stopAutoscaler(target) && p.removalsOver(move, kube) {
+			// GKE sets one size for all zones, and a lower one would remove nodes undrained.
+			p.setSize(target, max(wanted, largest(sizes)))
 		}
-		return nil, false
+		return 0, false
 	}
 	have := min(total(sizes), move.Size)
-	if !p.nodesReady(kube, target, have) {
+	// The nodes that pods came from need no proof, and a broken one must not bar the way back.
+	untouched := move.Back && target.Size == 0 && slices.ContainsFunc(p.nodesOf(kube, target), nodeReady)
+	if !untouched && !p.nodesReady(kube, target, have) {
 		p.show(pb.Rotation_WAITING)
-		return nil, false
+		return 0, false
 	}
-	if len(move.Batch) == 0 && have < move.Size && !p.live(p.Requests.Force) {
-		move.Batch = namesOf(spread(old, int(max(1, move.Nodes*have/move.Size-gone))))
+	if have == move.Size {
+		return 1, true
 	}
-	if len(move.Batch) > 0 {
-		return only(old, move.Batch), true
-	}
-	return old, true
+	return float64(have) / float64(move.Size), true
 }
 
-func largest(sizes map[string]int32) (size int32) {
-	for _, inZone := range sizes {
-		size = max(size, inZone)
+// setFinalSize works out how many nodes the target is to end with.
+func (p *pool) setFinalSize(move *record.Move, target *member, leaving []*member) bool {
+	zones := zonesOf(target.live, p.observed)
+	switch origin := p.members[0]; {
+	case p.fixedSize():
+		move.Size = p.Resource.GetNodeCount() * zones
+		if target.Size > 0 {
+			target.Size = move.Size
+		}
+	case move.Back:
+		size := p.fullSize(target)
+		if grown := scaled(size, p.growth(leaving)); grown > size {
+			size = max(size, withinBounds(ceilDiv(grown, zones), target.view().GetAutoscaling(), zones)*zones)
+		}
+		move.Size = max(move.Size, size)
+	case move.CordonedAt.IsZero() && !target.live.GetAutoscaling().GetEnabled():
+		// The old pool may have grown since, and no autoscaler would make up for that.
+		perZone, ok := p.successorSize(origin.live, target.view(), p.fullSize(origin))
+		if !ok {
+			return false
+		}
+		target.Size = max(target.Size, perZone*zones)
+		fallthrough
+	default:
+		move.Size = target.Size
 	}
-	return size
+	return true
 }
 
 func (p *pool) nodesReady(kube *Kube, target *member, wanted int32) bool {
@@ -184,7 +265,7 @@ func (p *pool) nodesReady(kube *Kube, target *member, wanted int32) bool {
 			ready++
 		}
 	}
-	if ready >= wanted || p.live(p.Requests.Force) {
+	if ready >= wanted {
 		return true
 	}
 	if words := p.trouble(target); words != "" {
@@ -202,7 +283,7 @@ func (p *pool) close(move *record.Move, kube *Kube, leaving []*member, nodes []*
 		return false
 	}
 	for _, m := range leaving {
-		if !p.stopAutoscaler(m) {
+		if m.live.GetStatus() != containerpb.NodePool_ERROR && !p.vanishing(m) && !p.stopAutoscaler(m) {
 			return false
 		}
 	}

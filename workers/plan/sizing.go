@@ -3,8 +3,6 @@ package plan
 import (
 	"cmp"
 	"math"
-	"strconv"
-	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -98,27 +96,37 @@ func (p *pool) successorSize(old, next *containerpb.NodePool, oldNodes int32) (i
 	if p.fixedSize() {
 		return p.Resource.GetNodeCount(), true
 	}
-	ratio := float64(podsPerNode(old, p.observed)) / float64(podsPerNode(next, p.observed))
-	if machineType(old) == machineType(next) {
-		ratio = max(ratio, 1)
-	} else {
+	// Each ratio is how many new nodes hold as much as one old node, by one measure.
+	byPods := float64(podsPerNode(old, p.observed)) / float64(podsPerNode(next, p.observed))
+	byMachine := 1.0
+	if machineType(old) != machineType(next) {
 		from, fromKnown := p.machine(old)
 		to, toKnown := p.machine(next)
 		if !fromKnown || !toKnown {
 			return 0, false
 		}
-		if next.GetAutoscaling().GetEnabled() && ratio <= 1 {
-			// Fewer, larger machines will do: the autoscaler adds more if pod counts call for it.
-			ratio = 0
-		}
-		ratio = max(ratio, float64(from.GetGuestCpus())/float64(to.GetGuestCpus()), float64(from.GetMemoryMb())/float64(to.GetMemoryMb()))
-		if !next.GetAutoscaling().GetEnabled() {
-			ratio = max(ratio, 1)
-		}
+		byMachine = max(float64(from.GetGuestCpus())/float64(to.GetGuestCpus()), float64(from.GetMemoryMb())/float64(to.GetMemoryMb()))
+	}
+	ratio := max(byMachine, byPods, 1)
+	if next.GetAutoscaling().GetEnabled() && byPods <= 1 {
+		// Fewer, larger machines will do: the autoscaler adds more if pod counts call for it.
+		ratio = byMachine
 	}
 	zones := zonesOf(next, p.observed)
-	nodes := int32(math.Ceil(float64(oldNodes) * ratio))
-	return withinBounds(ceilDiv(nodes, zones), next.GetAutoscaling(), zones), true
+	return withinBounds(ceilDiv(scaled(oldNodes, ratio), zones), next.GetAutoscaling(), zones), true
+}
+
+// slack absorbs the rounding errors of shares such as a third.
+const slack = 1e-9
+
+// scaled multiplies a number of nodes, and rounds up.
+func scaled(nodes int32, by float64) int32 { return int32(math.Ceil(float64(nodes)*by - slack)) }
+
+func largest(sizes map[string]int32) (size int32) {
+	for _, inZone := range sizes {
+		size = max(size, inZone)
+	}
+	return size
 }
 
 func machineType(pool *containerpb.NodePool) string {
@@ -147,26 +155,4 @@ func (p *pool) machine(pool *containerpb.NodePool) (*computepb.MachineType, bool
 		return nil, false
 	}
 	return need[*computepb.MachineType](&p.subject, question)
-}
-
-// surge is how many nodes a successor of this final size may be ahead of the old pool's losses.
-func (p *pool) surge(size, zones int32) int32 {
-	text, isShare := strings.CutSuffix(p.Resource.GetMaxSurge(), "%")
-	number, err := strconv.ParseInt(text, 10, 32)
-	switch {
-	case err != nil:
-		return size
-	case isShare:
-		return max(1, int32(int64(size)*min(number, 100)/100))
-	}
-	return max(1, int32(min(number, mostNodesPerZone))*zones)
-}
-
-// batchSize is how many nodes the successor should have once some of the old nodes are gone. It is
-// always enough to free one more of them.
-func batchSize(size, surge, oldNodes, gone int32) int32 {
-	if oldNodes == 0 {
-		return size
-	}
-	return min(size, max(size*gone/oldNodes+surge, ceilDiv((gone+1)*size, oldNodes)))
 }

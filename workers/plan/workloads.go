@@ -53,7 +53,7 @@ func indexWorkloads(kube *Kube, now time.Time) *workloads {
 	w := &workloads{
 		nodes: make(map[string]*corev1.Node, len(kube.Nodes)), byKey: map[string]*workload{},
 		onNode: map[string][]*corev1.Pod{}, resident: map[string][]*corev1.Pod{},
-		of: make(map[*corev1.Pod]*workload, len(kube.Pods)), budgetsOf: map[*corev1.Pod][]*budget{},
+		of: make(map[*corev1.Pod]*workload, len(kube.Pods)), budgetsOf: make(map[*corev1.Pod][]*budget, len(kube.Pods)),
 		volumes: map[string]*corev1.PersistentVolume{},
 	}
 	for _, node := range kube.Nodes {
@@ -69,9 +69,11 @@ func indexWorkloads(kube *Kube, now time.Time) *workloads {
 		if finished(pod, now) {
 			continue
 		}
-		w.budgetsOf[pod] = budgets.selecting(pod)
-		for _, b := range w.budgetsOf[pod] {
-			b.pods = append(b.pods, pod)
+		if selecting := budgets.selecting(pod); len(selecting) > 0 {
+			w.budgetsOf[pod] = selecting
+			for _, b := range selecting {
+				b.pods = append(b.pods, pod)
+			}
 		}
 		if tiedToNode(pod) {
 			w.resident[pod.Spec.NodeName] = append(w.resident[pod.Spec.NodeName], pod)
@@ -167,7 +169,12 @@ func (w *workload) desired() int32 {
 	if w.replicas != nil {
 		return *w.replicas
 	}
-	return int32(len(w.pods))
+	return countPods(w.pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+}
+
+// restarting reports whether a Deployment has been restarted since it made this pod.
+func (w *workload) restarting(pod *corev1.Pod) bool {
+	return w.deployment != nil && w.deployment.Spec.Template.Annotations[RestartAnnotation] != pod.Annotations[RestartAnnotation]
 }
 
 // surges reports whether restarting the workload brings up its one new pod before the old one goes.
