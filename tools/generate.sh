@@ -9,4 +9,4 @@ go run ./tools/protodeps .protodeps
 buf format --write proto
 buf lint
 buf generate
-go run ./tools/openapi api/windlass/v1/service.openapi.json
+go run ./tools/openapi api/windlass/v1/{service,multicloud}.openapi.json

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	_ "cloud.google.com/go/container/apiv1/containerpb"
+	_ "cloud.google.com/go/gkemulticloud/apiv1/gkemulticloudpb"
 	_ "cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/jhump/protoreflect/v2/protoprint"
 	_ "google.golang.org/genproto/googleapis/api/annotations"

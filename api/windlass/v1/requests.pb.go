@@ -660,7 +660,9 @@ type AdoptClusterRequest struct {
 	// operation. Up to 128 printable ASCII characters.
 	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Store nothing, and return a finished operation whose metadata holds the plan.
-	ValidateOnly  bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// `gke`, `aws` or `azure`. Unless set, the first of these that has a cluster of this name.
+	Cloud         string `protobuf:"bytes,6,opt,name=cloud,proto3" json:"cloud,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -730,11 +732,20 @@ func (x *AdoptClusterRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *AdoptClusterRequest) GetCloud() string {
+	if x != nil {
+		return x.Cloud
+	}
+	return ""
+}
+
 // The request of DiscoverClusters.
 type DiscoverClustersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// `projects/P/locations/L`. L may be `-`.
-	Parent        string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	// `gke` unless set. With `aws` or `azure`, L must be a Google region.
+	Cloud         string `protobuf:"bytes,2,opt,name=cloud,proto3" json:"cloud,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -772,6 +783,13 @@ func (*DiscoverClustersRequest) Descriptor() ([]byte, []int) {
 func (x *DiscoverClustersRequest) GetParent() string {
 	if x != nil {
 		return x.Parent
+	}
+	return ""
+}
+
+func (x *DiscoverClustersRequest) GetCloud() string {
+	if x != nil {
+		return x.Cloud
 	}
 	return ""
 }
@@ -2569,7 +2587,7 @@ const file_windlass_v1_requests_proto_rawDesc = "" +
 	"\rignore_window\x18\x06 \x01(\bR\fignoreWindow\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12#\n" +
-	"\rvalidate_only\x18\b \x01(\bR\fvalidateOnly\"\xb5\x01\n" +
+	"\rvalidate_only\x18\b \x01(\bR\fvalidateOnly\"\xcb\x01\n" +
 	"\x13AdoptClusterRequest\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x04name\x12\x1d\n" +
 	"\n" +
@@ -2577,9 +2595,11 @@ const file_windlass_v1_requests_proto_rawDesc = "" +
 	"\fobserve_only\x18\x03 \x01(\bR\vobserveOnly\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x04 \x01(\tR\trequestId\x12#\n" +
-	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\"7\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x12\x14\n" +
+	"\x05cloud\x18\x06 \x01(\tR\x05cloud\"M\n" +
 	"\x17DiscoverClustersRequest\x12\x1c\n" +
-	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\"L\n" +
+	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12\x14\n" +
+	"\x05cloud\x18\x02 \x01(\tR\x05cloud\"L\n" +
 	"\x18DiscoverClustersResponse\x120\n" +
 	"\bclusters\x18\x01 \x03(\v2\x14.windlass.v1.ClusterR\bclusters\"\x87\x01\n" +
 	"\x13DrainClusterRequest\x12\x18\n" +

@@ -8,6 +8,7 @@ package windlassv1
 
 import (
 	v1 "github.com/windlass/windlass/api/windlass/gke/v1"
+	v11 "github.com/windlass/windlass/api/windlass/multicloud/v1"
 	_ "google.golang.org/genproto/googleapis/api/annotations"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -152,6 +153,10 @@ type Cluster struct {
 	Status *ClusterStatus `protobuf:"bytes,7,opt,name=status,proto3" json:"status,omitempty"`
 	// GKE's own fields. One that is not set is never changed.
 	Spec *v1.Cluster `protobuf:"bytes,8,opt,name=spec,proto3" json:"spec,omitempty"`
+	// In place of `spec`, for GKE on AWS. The cluster's location is then a Google region.
+	AwsSpec *v11.AwsCluster `protobuf:"bytes,9,opt,name=aws_spec,json=awsSpec,proto3" json:"aws_spec,omitempty"`
+	// In place of `spec`, for GKE on Azure. The cluster's location is then a Google region.
+	AzureSpec *v11.AzureCluster `protobuf:"bytes,10,opt,name=azure_spec,json=azureSpec,proto3" json:"azure_spec,omitempty"`
 	// Labels for selecting clusters in Windlass. They are not sent to the cloud.
 	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// While true, the cluster cannot be deleted or replaced. True unless set.
@@ -255,6 +260,20 @@ func (x *Cluster) GetStatus() *ClusterStatus {
 func (x *Cluster) GetSpec() *v1.Cluster {
 	if x != nil {
 		return x.Spec
+	}
+	return nil
+}
+
+func (x *Cluster) GetAwsSpec() *v11.AwsCluster {
+	if x != nil {
+		return x.AwsSpec
+	}
+	return nil
+}
+
+func (x *Cluster) GetAzureSpec() *v11.AzureCluster {
+	if x != nil {
+		return x.AzureSpec
 	}
 	return nil
 }
@@ -418,6 +437,10 @@ type NodePool struct {
 	Status *NodePoolStatus `protobuf:"bytes,7,opt,name=status,proto3" json:"status,omitempty"`
 	// GKE's own fields. One that is not set is never changed, and survives a rotation.
 	Spec *v1.NodePool `protobuf:"bytes,8,opt,name=spec,proto3" json:"spec,omitempty"`
+	// In place of `spec`, in a cluster on AWS.
+	AwsSpec *v11.AwsNodePool `protobuf:"bytes,9,opt,name=aws_spec,json=awsSpec,proto3" json:"aws_spec,omitempty"`
+	// In place of `spec`, in a cluster on Azure.
+	AzureSpec *v11.AzureNodePool `protobuf:"bytes,10,opt,name=azure_spec,json=azureSpec,proto3" json:"azure_spec,omitempty"`
 	// Nodes in each zone, from 0 to 1000. While autoscaling is on it is only the starting size. When
 	// not set, a new pool starts at `spec.initialNodeCount`, else the autoscaler's minimum, else 1,
 	// and Windlass leaves its size alone.
@@ -519,6 +542,20 @@ func (x *NodePool) GetStatus() *NodePoolStatus {
 func (x *NodePool) GetSpec() *v1.NodePool {
 	if x != nil {
 		return x.Spec
+	}
+	return nil
+}
+
+func (x *NodePool) GetAwsSpec() *v11.AwsNodePool {
+	if x != nil {
+		return x.AwsSpec
+	}
+	return nil
+}
+
+func (x *NodePool) GetAzureSpec() *v11.AzureNodePool {
+	if x != nil {
+		return x.AzureSpec
 	}
 	return nil
 }
@@ -633,7 +670,7 @@ var File_windlass_v1_resources_proto protoreflect.FileDescriptor
 
 const file_windlass_v1_resources_proto_rawDesc = "" +
 	"\n" +
-	"\x1bwindlass/v1/resources.proto\x12\vwindlass.v1\x1a\x1fgoogle/api/field_behavior.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1awindlass/gke/v1/spec.proto\x1a\x18windlass/v1/status.proto\"\xa1\b\n" +
+	"\x1bwindlass/v1/resources.proto\x12\vwindlass.v1\x1a\x1fgoogle/api/field_behavior.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1awindlass/gke/v1/spec.proto\x1a!windlass/multicloud/v1/spec.proto\x1a\x18windlass/v1/status.proto\"\xa5\t\n" +
 	"\aCluster\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\bR\x04name\x12\x16\n" +
 	"\x03uid\x18\x02 \x01(\tB\x04\xe2A\x01\x03R\x03uid\x12\x12\n" +
@@ -644,7 +681,11 @@ const file_windlass_v1_resources_proto_rawDesc = "" +
 	"updateTime\x12&\n" +
 	"\vreconciling\x18\x06 \x01(\bB\x04\xe2A\x01\x03R\vreconciling\x128\n" +
 	"\x06status\x18\a \x01(\v2\x1a.windlass.v1.ClusterStatusB\x04\xe2A\x01\x03R\x06status\x12,\n" +
-	"\x04spec\x18\b \x01(\v2\x18.windlass.gke.v1.ClusterR\x04spec\x128\n" +
+	"\x04spec\x18\b \x01(\v2\x18.windlass.gke.v1.ClusterR\x04spec\x12=\n" +
+	"\baws_spec\x18\t \x01(\v2\".windlass.multicloud.v1.AwsClusterR\aawsSpec\x12C\n" +
+	"\n" +
+	"azure_spec\x18\n" +
+	" \x01(\v2$.windlass.multicloud.v1.AzureClusterR\tazureSpec\x128\n" +
 	"\x06labels\x18\v \x03(\v2 .windlass.v1.Cluster.LabelsEntryR\x06labels\x124\n" +
 	"\x13deletion_protection\x18\f \x01(\bH\x00R\x12deletionProtection\x88\x01\x01\x12C\n" +
 	"\fdrift_policy\x18\r \x01(\x0e2 .windlass.v1.Cluster.DriftPolicyR\vdriftPolicy\x12.\n" +
@@ -671,7 +712,7 @@ const file_windlass_v1_resources_proto_rawDesc = "" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12,\n" +
 	"\x12service_account_id\x18\x04 \x01(\tR\x10serviceAccountId\x12\x17\n" +
-	"\arole_id\x18\x05 \x01(\tR\x06roleId\"\xe5\x05\n" +
+	"\arole_id\x18\x05 \x01(\tR\x06roleId\"\xeb\x06\n" +
 	"\bNodePool\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xe2A\x01\bR\x04name\x12\x16\n" +
 	"\x03uid\x18\x02 \x01(\tB\x04\xe2A\x01\x03R\x03uid\x12\x12\n" +
@@ -682,7 +723,11 @@ const file_windlass_v1_resources_proto_rawDesc = "" +
 	"updateTime\x12&\n" +
 	"\vreconciling\x18\x06 \x01(\bB\x04\xe2A\x01\x03R\vreconciling\x129\n" +
 	"\x06status\x18\a \x01(\v2\x1b.windlass.v1.NodePoolStatusB\x04\xe2A\x01\x03R\x06status\x12-\n" +
-	"\x04spec\x18\b \x01(\v2\x19.windlass.gke.v1.NodePoolR\x04spec\x12\"\n" +
+	"\x04spec\x18\b \x01(\v2\x19.windlass.gke.v1.NodePoolR\x04spec\x12>\n" +
+	"\baws_spec\x18\t \x01(\v2#.windlass.multicloud.v1.AwsNodePoolR\aawsSpec\x12D\n" +
+	"\n" +
+	"azure_spec\x18\n" +
+	" \x01(\v2%.windlass.multicloud.v1.AzureNodePoolR\tazureSpec\x12\"\n" +
 	"\n" +
 	"node_count\x18\v \x01(\x05H\x00R\tnodeCount\x88\x01\x01\x12:\n" +
 	"\bstrategy\x18\f \x01(\x0e2\x1e.windlass.v1.NodePool.StrategyR\bstrategy\x12\x1b\n" +
@@ -727,33 +772,41 @@ var file_windlass_v1_resources_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 	(*ClusterStatus)(nil),         // 9: windlass.v1.ClusterStatus
 	(*v1.Cluster)(nil),            // 10: windlass.gke.v1.Cluster
-	(*NodePoolStatus)(nil),        // 11: windlass.v1.NodePoolStatus
-	(*v1.NodePool)(nil),           // 12: windlass.gke.v1.NodePool
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*v11.AwsCluster)(nil),        // 11: windlass.multicloud.v1.AwsCluster
+	(*v11.AzureCluster)(nil),      // 12: windlass.multicloud.v1.AzureCluster
+	(*NodePoolStatus)(nil),        // 13: windlass.v1.NodePoolStatus
+	(*v1.NodePool)(nil),           // 14: windlass.gke.v1.NodePool
+	(*v11.AwsNodePool)(nil),       // 15: windlass.multicloud.v1.AwsNodePool
+	(*v11.AzureNodePool)(nil),     // 16: windlass.multicloud.v1.AzureNodePool
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
 }
 var file_windlass_v1_resources_proto_depIdxs = []int32{
 	8,  // 0: windlass.v1.Cluster.create_time:type_name -> google.protobuf.Timestamp
 	8,  // 1: windlass.v1.Cluster.update_time:type_name -> google.protobuf.Timestamp
 	9,  // 2: windlass.v1.Cluster.status:type_name -> windlass.v1.ClusterStatus
 	10, // 3: windlass.v1.Cluster.spec:type_name -> windlass.gke.v1.Cluster
-	6,  // 4: windlass.v1.Cluster.labels:type_name -> windlass.v1.Cluster.LabelsEntry
-	0,  // 5: windlass.v1.Cluster.drift_policy:type_name -> windlass.v1.Cluster.DriftPolicy
-	3,  // 6: windlass.v1.Cluster.autoneg:type_name -> windlass.v1.Autoneg
-	7,  // 7: windlass.v1.Cluster.node_pools:type_name -> windlass.v1.Cluster.NodePoolsEntry
-	8,  // 8: windlass.v1.NodePool.create_time:type_name -> google.protobuf.Timestamp
-	8,  // 9: windlass.v1.NodePool.update_time:type_name -> google.protobuf.Timestamp
-	11, // 10: windlass.v1.NodePool.status:type_name -> windlass.v1.NodePoolStatus
-	12, // 11: windlass.v1.NodePool.spec:type_name -> windlass.gke.v1.NodePool
-	1,  // 12: windlass.v1.NodePool.strategy:type_name -> windlass.v1.NodePool.Strategy
-	13, // 13: windlass.v1.NodePool.soak:type_name -> google.protobuf.Duration
-	13, // 14: windlass.v1.NodePool.drain_timeout:type_name -> google.protobuf.Duration
-	13, // 15: windlass.v1.NodePool.health_timeout:type_name -> google.protobuf.Duration
-	4,  // 16: windlass.v1.Cluster.NodePoolsEntry.value:type_name -> windlass.v1.NodePool
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	11, // 4: windlass.v1.Cluster.aws_spec:type_name -> windlass.multicloud.v1.AwsCluster
+	12, // 5: windlass.v1.Cluster.azure_spec:type_name -> windlass.multicloud.v1.AzureCluster
+	6,  // 6: windlass.v1.Cluster.labels:type_name -> windlass.v1.Cluster.LabelsEntry
+	0,  // 7: windlass.v1.Cluster.drift_policy:type_name -> windlass.v1.Cluster.DriftPolicy
+	3,  // 8: windlass.v1.Cluster.autoneg:type_name -> windlass.v1.Autoneg
+	7,  // 9: windlass.v1.Cluster.node_pools:type_name -> windlass.v1.Cluster.NodePoolsEntry
+	8,  // 10: windlass.v1.NodePool.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 11: windlass.v1.NodePool.update_time:type_name -> google.protobuf.Timestamp
+	13, // 12: windlass.v1.NodePool.status:type_name -> windlass.v1.NodePoolStatus
+	14, // 13: windlass.v1.NodePool.spec:type_name -> windlass.gke.v1.NodePool
+	15, // 14: windlass.v1.NodePool.aws_spec:type_name -> windlass.multicloud.v1.AwsNodePool
+	16, // 15: windlass.v1.NodePool.azure_spec:type_name -> windlass.multicloud.v1.AzureNodePool
+	1,  // 16: windlass.v1.NodePool.strategy:type_name -> windlass.v1.NodePool.Strategy
+	17, // 17: windlass.v1.NodePool.soak:type_name -> google.protobuf.Duration
+	17, // 18: windlass.v1.NodePool.drain_timeout:type_name -> google.protobuf.Duration
+	17, // 19: windlass.v1.NodePool.health_timeout:type_name -> google.protobuf.Duration
+	4,  // 20: windlass.v1.Cluster.NodePoolsEntry.value:type_name -> windlass.v1.NodePool
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_windlass_v1_resources_proto_init() }
