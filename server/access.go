@@ -40,21 +40,25 @@ const (
 	openAPIMethod = "/http/OpenAPI"
 )
 
-// rules holds each method's least role. Forcing, and turning deletionProtection off, also need admin.
+// rules holds each method's least role. Forcing, turning deletionProtection off, and starting or
+// resuming a rollout of replacements also need admin.
 var rules = map[string]rule{
-	pb.FleetService_GetCluster_FullMethodName:       reads,
-	pb.FleetService_ListClusters_FullMethodName:     reads,
-	pb.FleetService_DiscoverClusters_FullMethodName: reads,
-	pb.FleetService_GetNodePool_FullMethodName:      reads,
-	pb.FleetService_ListNodePools_FullMethodName:    reads,
-	pb.FleetService_ListRevisions_FullMethodName:    reads,
-	pb.FleetService_ListEvents_FullMethodName:       reads,
-	pb.FleetService_GetServerConfig_FullMethodName:  reads,
-	pb.FleetService_GetFleet_FullMethodName:         reads,
-	pb.FleetService_GetOperation_FullMethodName:     reads,
-	pb.FleetService_ListOperations_FullMethodName:   reads,
-	pb.FleetService_WaitOperation_FullMethodName:    waits,
-	pb.FleetService_WatchEvents_FullMethodName:      waits,
+	pb.FleetService_GetCluster_FullMethodName:         reads,
+	pb.FleetService_ListClusters_FullMethodName:       reads,
+	pb.FleetService_DiscoverClusters_FullMethodName:   reads,
+	pb.FleetService_GetNodePool_FullMethodName:        reads,
+	pb.FleetService_ListNodePools_FullMethodName:      reads,
+	pb.FleetService_ListRevisions_FullMethodName:      reads,
+	pb.FleetService_ListEvents_FullMethodName:         reads,
+	pb.FleetService_GetRollout_FullMethodName:         reads,
+	pb.FleetService_ListRollouts_FullMethodName:       reads,
+	pb.FleetService_ListRolloutTargets_FullMethodName: reads,
+	pb.FleetService_GetServerConfig_FullMethodName:    reads,
+	pb.FleetService_GetFleet_FullMethodName:           reads,
+	pb.FleetService_GetOperation_FullMethodName:       reads,
+	pb.FleetService_ListOperations_FullMethodName:     reads,
+	pb.FleetService_WaitOperation_FullMethodName:      waits,
+	pb.FleetService_WatchEvents_FullMethodName:        waits,
 
 	pb.FleetService_CreateCluster_FullMethodName:   operates,
 	pb.FleetService_UpdateCluster_FullMethodName:   operates,
@@ -68,6 +72,11 @@ var rules = map[string]rule{
 	pb.FleetService_Resume_FullMethodName:          operates,
 	pb.FleetService_Rollback_FullMethodName:        operates,
 	pb.FleetService_RestoreRevision_FullMethodName: operates,
+	pb.FleetService_CreateRollout_FullMethodName:   operates,
+	pb.FleetService_PauseRollout_FullMethodName:    operates,
+	pb.FleetService_ResumeRollout_FullMethodName:   operates,
+	pb.FleetService_CancelRollout_FullMethodName:   operates,
+	pb.FleetService_DeleteRollout_FullMethodName:   operates,
 
 	pb.FleetService_DeleteCluster_FullMethodName:    administers,
 	pb.FleetService_ReplaceCluster_FullMethodName:   administers,
@@ -135,6 +144,10 @@ func (c *call) need(role auth.Role, what string) error {
 	if held {
 		return nil
 	}
+	return c.errRole(role, what, where)
+}
+
+func (c *call) errRole(role auth.Role, what, where string) error {
 	return &edit.Error{
 		Code: codes.PermissionDenied, Reason: "ROLE_REQUIRED",
 		Message: fmt.Sprintf("%s needs the %s role in %s, which %s does not have", what, role, where, c.caller.Name),

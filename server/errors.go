@@ -19,8 +19,9 @@ import (
 const errorDomain = "windlass"
 
 var (
-	errClosing   = &edit.Error{Code: codes.Unavailable, Reason: "SHUTTING_DOWN", Message: "this server is shutting down; call again"}
-	errPageToken = edit.Invalid("pageToken", "this is not the nextPageToken of the same request; repeat its other fields, or start without a token")
+	errClosing      = &edit.Error{Code: codes.Unavailable, Reason: "SHUTTING_DOWN", Message: "this server is shutting down; call again"}
+	errTokenExpired = &edit.Error{Code: codes.Unauthenticated, Reason: "BAD_TOKEN", Message: "the token is no longer valid; call again with a new one"}
+	errPageToken    = edit.Invalid("pageToken", "this is not the nextPageToken of the same request; repeat its other fields, or start without a token")
 )
 
 // translate is the one place where errors become statuses. What it does not know stays in the log.

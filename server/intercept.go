@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path"
@@ -127,12 +128,36 @@ func (s *Server) interceptStream(server any, stream grpc.ServerStream, info *grp
 	return s.intercept(stream.Context(), info.FullMethod, func(ctx context.Context, c *call) error {
 		ctx, cancel := endingWith(ctx, s.closing)
 		defer cancel()
+		ctx, expire := context.WithCancelCause(ctx)
+		defer expire(nil)
+		if !c.rule.public {
+			go s.watchToken(ctx, expire)
+		}
 		err := handler(server, &checkedStream{ServerStream: stream, ctx: ctx, call: c})
-		if s.closing.Err() != nil {
+		switch {
+		case s.closing.Err() != nil:
 			return errClosing
+		case errors.Is(context.Cause(ctx), errTokenExpired):
+			return errTokenExpired
 		}
 		return err
 	})
+}
+
+// watchToken ends a stream whose token is no longer good. An issuer that is down does not make it so.
+func (s *Server) watchToken(ctx context.Context, expire context.CancelCauseFunc) {
+	ticker := time.NewTicker(s.tokenRecheck)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if _, err := s.authenticate(ctx, authorization(ctx)); translate(err).Code() == codes.Unauthenticated {
+			expire(errTokenExpired)
+		}
+	}
 }
 
 // checkedStream checks each request as it is received.
@@ -145,7 +170,7 @@ type checkedStream struct {
 func (s *checkedStream) Context() context.Context { return s.ctx }
 
 func (s *checkedStream) RecvMsg(request any) error {
-	if err := s.ServerStream.RecvMsg(request); err != nil {
+	if err := cmp.Or(s.ServerStream.RecvMsg(request), s.ctx.Err()); err != nil {
 		return err
 	}
 	return s.call.check(request.(proto.Message))

@@ -39,7 +39,7 @@ func showsZero(field protoreflect.FieldDescriptor) bool {
 	case protoreflect.BoolKind:
 		return true
 	case protoreflect.Int32Kind, protoreflect.FloatKind:
-		return file == pb.File_windlass_v1_status_proto || file == pb.File_windlass_v1_operation_proto
+		return file == pb.File_windlass_v1_status_proto || file == pb.File_windlass_v1_operation_proto || file == pb.File_windlass_v1_rollout_proto
 	}
 	return false
 }

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -23,6 +24,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/rollout"
 	"github.com/windlass/windlass/server/auth"
 	"github.com/windlass/windlass/store"
 	"github.com/windlass/windlass/store/record"
@@ -68,6 +70,8 @@ type Server struct {
 	gateway http.Handler
 	limits  *limits
 	metrics *metrics
+	// tokenRecheck is how often an open stream's token is checked again.
+	tokenRecheck time.Duration
 	// closing ends when shutdown begins.
 	closing context.Context
 	close   context.CancelFunc
@@ -86,7 +90,7 @@ func New(config Config) (*Server, error) {
 	config.RequestsPerSecond = cmp.Or(config.RequestsPerSecond, defaultRequestsPerSecond)
 	config.MaxStreams = cmp.Or(config.MaxStreams, defaultMaxStreams)
 
-	s := &Server{config: config, limits: newLimits(config.RequestsPerSecond, config.MaxStreams)}
+	s := &Server{config: config, limits: newLimits(config.RequestsPerSecond, config.MaxStreams), tokenRecheck: tokenRecheck}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.service = &service{store: config.Store, cloud: config.Cloud, closing: s.closing}
 	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.interceptUnary), grpc.StreamInterceptor(s.interceptStream),
@@ -106,7 +110,8 @@ func New(config Config) (*Server, error) {
 	return s, nil
 }
 
-// Serve answers calls until ctx ends, and then lets those under way finish. A Server serves once.
+// Serve answers calls and drives rollouts until ctx ends, and then lets the calls under way finish. A
+// Server serves once.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	address, isTCP := listener.Addr().(*net.TCPAddr)
 	server := &http.Server{
@@ -122,6 +127,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
+
+	var driver sync.WaitGroup
+	defer driver.Wait()
+	driver.Go(func() { rollout.Run(s.closing, s.config.Store, s.config.Logger) })
 
 	failed := make(chan error, 1)
 	go func() {

@@ -25,7 +25,7 @@ const maxRequestID = 128
 
 type operation = longrunningpb.Operation
 
-// writeRequest is any request that returns an operation.
+// writeRequest is any request that can be retried or previewed.
 type writeRequest interface {
 	proto.Message
 	GetRequestId() string
@@ -49,13 +49,17 @@ func describe(ctx context.Context, request writeRequest, target string) (store.W
 	c := callOf(ctx)
 	c.target = target
 	w := store.Write{Target: target, Method: c.method, Author: c.caller.Name, Options: c.options, RequestID: request.GetRequestId()}
-	if len(w.RequestID) > maxRequestID || !printable(w.RequestID) {
-		return w, edit.Invalid("requestId", "give up to %d printable ASCII characters, such as a UUID", maxRequestID)
-	}
 	if w.RequestID != "" {
 		w.RequestHash = digest(request)
 	}
-	return w, nil
+	return w, checkRequestID(w.RequestID)
+}
+
+func checkRequestID(id string) error {
+	if len(id) > maxRequestID || !printable(id) {
+		return edit.Invalid("requestId", "give up to %d printable ASCII characters, such as a UUID", maxRequestID)
+	}
+	return nil
 }
 
 func maskOf(ctx context.Context, mask *fieldmaskpb.FieldMask) edit.Mask {

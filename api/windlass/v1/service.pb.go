@@ -12,6 +12,7 @@ import (
 	_ "google.golang.org/genproto/googleapis/api/annotations"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	reflect "reflect"
 	unsafe "unsafe"
 )
@@ -27,7 +28,7 @@ var File_windlass_v1_service_proto protoreflect.FileDescriptor
 
 const file_windlass_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x19windlass/v1/service.proto\x12\vwindlass.v1\x1a\x1cgoogle/api/annotations.proto\x1a)google/container/v1/cluster_service.proto\x1a#google/longrunning/operations.proto\x1a\x19windlass/v1/history.proto\x1a\x1awindlass/v1/requests.proto\x1a\x1bwindlass/v1/resources.proto2\x9b,\n" +
+	"\x19windlass/v1/service.proto\x12\vwindlass.v1\x1a\x1cgoogle/api/annotations.proto\x1a)google/container/v1/cluster_service.proto\x1a#google/longrunning/operations.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19windlass/v1/history.proto\x1a\x1awindlass/v1/requests.proto\x1a\x1bwindlass/v1/resources.proto\x1a\x19windlass/v1/rollout.proto2\x8e4\n" +
 	"\fFleetService\x12\xaf\x01\n" +
 	"\rCreateCluster\x12!.windlass.v1.CreateClusterRequest\x1a\x1d.google.longrunning.Operation\"\\\xcaA\x1c\n" +
 	"\aCluster\x12\x11OperationMetadata\x82\xd3\xe4\x93\x027:\acluster\",/v1/{parent=projects/*/locations/*}/clusters\x12x\n" +
@@ -67,7 +68,16 @@ const file_windlass_v1_service_proto_rawDesc = "" +
 	"\x0fRestoreRevision\x12#.windlass.v1.RestoreRevisionRequest\x1a\x1d.google.longrunning.Operation\"\x87\x01\x82\xd3\xe4\x93\x02\x80\x01:\x01*Z9:\x01*\"4/v1/{name=projects/*/locations/*/clusters/*}:restore\"@/v1/{name=projects/*/locations/*/clusters/*/nodePools/*}:restore\x12\xcd\x01\n" +
 	"\n" +
 	"ListEvents\x12\x1e.windlass.v1.ListEventsRequest\x1a\x1f.windlass.v1.ListEventsResponse\"~\x82\xd3\xe4\x93\x02xZ5\x123/v1/{name=projects/*/locations/*/clusters/*}/events\x12?/v1/{name=projects/*/locations/*/clusters/*/nodePools/*}/events\x12\xd2\x01\n" +
-	"\vWatchEvents\x12\x1f.windlass.v1.WatchEventsRequest\x1a\x12.windlass.v1.Event\"\x8b\x01\x82\xd3\xe4\x93\x02\x84\x01Z;\x129/v1/{name=projects/*/locations/*/clusters/*}/events:watch\x12E/v1/{name=projects/*/locations/*/clusters/*/nodePools/*}/events:watch0\x01\x12\x8d\x01\n" +
+	"\vWatchEvents\x12\x1f.windlass.v1.WatchEventsRequest\x1a\x12.windlass.v1.Event\"\x8b\x01\x82\xd3\xe4\x93\x02\x84\x01Z;\x129/v1/{name=projects/*/locations/*/clusters/*}/events:watch\x12E/v1/{name=projects/*/locations/*/clusters/*/nodePools/*}/events:watch0\x01\x12{\n" +
+	"\rCreateRollout\x12!.windlass.v1.CreateRolloutRequest\x1a\x14.windlass.v1.Rollout\"1\x82\xd3\xe4\x93\x02+:\arollout\" /v1/{parent=projects/*}/rollouts\x12l\n" +
+	"\n" +
+	"GetRollout\x12\x1e.windlass.v1.GetRolloutRequest\x1a\x14.windlass.v1.Rollout\"(\x82\xd3\xe4\x93\x02\"\x12 /v1/{name=projects/*/rollouts/*}\x12}\n" +
+	"\fListRollouts\x12 .windlass.v1.ListRolloutsRequest\x1a!.windlass.v1.ListRolloutsResponse\"(\x82\xd3\xe4\x93\x02\"\x12 /v1/{parent=projects/*}/rollouts\x12\x99\x01\n" +
+	"\x12ListRolloutTargets\x12&.windlass.v1.ListRolloutTargetsRequest\x1a'.windlass.v1.ListRolloutTargetsResponse\"2\x82\xd3\xe4\x93\x02,\x12*/v1/{parent=projects/*/rollouts/*}/targets\x12y\n" +
+	"\fPauseRollout\x12 .windlass.v1.PauseRolloutRequest\x1a\x14.windlass.v1.Rollout\"1\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/{name=projects/*/rollouts/*}:pause\x12|\n" +
+	"\rResumeRollout\x12!.windlass.v1.ResumeRolloutRequest\x1a\x14.windlass.v1.Rollout\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/{name=projects/*/rollouts/*}:resume\x12|\n" +
+	"\rCancelRollout\x12!.windlass.v1.CancelRolloutRequest\x1a\x14.windlass.v1.Rollout\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/{name=projects/*/rollouts/*}:cancel\x12t\n" +
+	"\rDeleteRollout\x12!.windlass.v1.DeleteRolloutRequest\x1a\x16.google.protobuf.Empty\"(\x82\xd3\xe4\x93\x02\"* /v1/{name=projects/*/rollouts/*}\x12\x8d\x01\n" +
 	"\x10ListAuditEntries\x12$.windlass.v1.ListAuditEntriesRequest\x1a%.windlass.v1.ListAuditEntriesResponse\",\x82\xd3\xe4\x93\x02&\x12$/v1/{parent=projects/*}/auditEntries\x12\x91\x01\n" +
 	"\x0fGetServerConfig\x12#.windlass.v1.GetServerConfigRequest\x1a!.google.container.v1.ServerConfig\"6\x82\xd3\xe4\x93\x020\x12./v1/{name=projects/*/locations/*/serverConfig}\x12O\n" +
 	"\bGetFleet\x12\x1c.windlass.v1.GetFleetRequest\x1a\x12.windlass.v1.Fleet\"\x11\x82\xd3\xe4\x93\x02\v\x12\t/v1/fleet\x12\\\n" +
@@ -102,26 +112,38 @@ var file_windlass_v1_service_proto_goTypes = []any{
 	(*RestoreRevisionRequest)(nil),               // 22: windlass.v1.RestoreRevisionRequest
 	(*ListEventsRequest)(nil),                    // 23: windlass.v1.ListEventsRequest
 	(*WatchEventsRequest)(nil),                   // 24: windlass.v1.WatchEventsRequest
-	(*ListAuditEntriesRequest)(nil),              // 25: windlass.v1.ListAuditEntriesRequest
-	(*GetServerConfigRequest)(nil),               // 26: windlass.v1.GetServerConfigRequest
-	(*GetFleetRequest)(nil),                      // 27: windlass.v1.GetFleetRequest
-	(*UpdateFleetRequest)(nil),                   // 28: windlass.v1.UpdateFleetRequest
-	(*longrunningpb.GetOperationRequest)(nil),    // 29: google.longrunning.GetOperationRequest
-	(*longrunningpb.ListOperationsRequest)(nil),  // 30: google.longrunning.ListOperationsRequest
-	(*longrunningpb.WaitOperationRequest)(nil),   // 31: google.longrunning.WaitOperationRequest
-	(*longrunningpb.Operation)(nil),              // 32: google.longrunning.Operation
-	(*Cluster)(nil),                              // 33: windlass.v1.Cluster
-	(*ListClustersResponse)(nil),                 // 34: windlass.v1.ListClustersResponse
-	(*DiscoverClustersResponse)(nil),             // 35: windlass.v1.DiscoverClustersResponse
-	(*NodePool)(nil),                             // 36: windlass.v1.NodePool
-	(*ListNodePoolsResponse)(nil),                // 37: windlass.v1.ListNodePoolsResponse
-	(*ListRevisionsResponse)(nil),                // 38: windlass.v1.ListRevisionsResponse
-	(*ListEventsResponse)(nil),                   // 39: windlass.v1.ListEventsResponse
-	(*Event)(nil),                                // 40: windlass.v1.Event
-	(*ListAuditEntriesResponse)(nil),             // 41: windlass.v1.ListAuditEntriesResponse
-	(*containerpb.ServerConfig)(nil),             // 42: google.container.v1.ServerConfig
-	(*Fleet)(nil),                                // 43: windlass.v1.Fleet
-	(*longrunningpb.ListOperationsResponse)(nil), // 44: google.longrunning.ListOperationsResponse
+	(*CreateRolloutRequest)(nil),                 // 25: windlass.v1.CreateRolloutRequest
+	(*GetRolloutRequest)(nil),                    // 26: windlass.v1.GetRolloutRequest
+	(*ListRolloutsRequest)(nil),                  // 27: windlass.v1.ListRolloutsRequest
+	(*ListRolloutTargetsRequest)(nil),            // 28: windlass.v1.ListRolloutTargetsRequest
+	(*PauseRolloutRequest)(nil),                  // 29: windlass.v1.PauseRolloutRequest
+	(*ResumeRolloutRequest)(nil),                 // 30: windlass.v1.ResumeRolloutRequest
+	(*CancelRolloutRequest)(nil),                 // 31: windlass.v1.CancelRolloutRequest
+	(*DeleteRolloutRequest)(nil),                 // 32: windlass.v1.DeleteRolloutRequest
+	(*ListAuditEntriesRequest)(nil),              // 33: windlass.v1.ListAuditEntriesRequest
+	(*GetServerConfigRequest)(nil),               // 34: windlass.v1.GetServerConfigRequest
+	(*GetFleetRequest)(nil),                      // 35: windlass.v1.GetFleetRequest
+	(*UpdateFleetRequest)(nil),                   // 36: windlass.v1.UpdateFleetRequest
+	(*longrunningpb.GetOperationRequest)(nil),    // 37: google.longrunning.GetOperationRequest
+	(*longrunningpb.ListOperationsRequest)(nil),  // 38: google.longrunning.ListOperationsRequest
+	(*longrunningpb.WaitOperationRequest)(nil),   // 39: google.longrunning.WaitOperationRequest
+	(*longrunningpb.Operation)(nil),              // 40: google.longrunning.Operation
+	(*Cluster)(nil),                              // 41: windlass.v1.Cluster
+	(*ListClustersResponse)(nil),                 // 42: windlass.v1.ListClustersResponse
+	(*DiscoverClustersResponse)(nil),             // 43: windlass.v1.DiscoverClustersResponse
+	(*NodePool)(nil),                             // 44: windlass.v1.NodePool
+	(*ListNodePoolsResponse)(nil),                // 45: windlass.v1.ListNodePoolsResponse
+	(*ListRevisionsResponse)(nil),                // 46: windlass.v1.ListRevisionsResponse
+	(*ListEventsResponse)(nil),                   // 47: windlass.v1.ListEventsResponse
+	(*Event)(nil),                                // 48: windlass.v1.Event
+	(*Rollout)(nil),                              // 49: windlass.v1.Rollout
+	(*ListRolloutsResponse)(nil),                 // 50: windlass.v1.ListRolloutsResponse
+	(*ListRolloutTargetsResponse)(nil),           // 51: windlass.v1.ListRolloutTargetsResponse
+	(*emptypb.Empty)(nil),                        // 52: google.protobuf.Empty
+	(*ListAuditEntriesResponse)(nil),             // 53: windlass.v1.ListAuditEntriesResponse
+	(*containerpb.ServerConfig)(nil),             // 54: google.container.v1.ServerConfig
+	(*Fleet)(nil),                                // 55: windlass.v1.Fleet
+	(*longrunningpb.ListOperationsResponse)(nil), // 56: google.longrunning.ListOperationsResponse
 }
 var file_windlass_v1_service_proto_depIdxs = []int32{
 	0,  // 0: windlass.v1.FleetService.CreateCluster:input_type -> windlass.v1.CreateClusterRequest
@@ -149,47 +171,63 @@ var file_windlass_v1_service_proto_depIdxs = []int32{
 	22, // 22: windlass.v1.FleetService.RestoreRevision:input_type -> windlass.v1.RestoreRevisionRequest
 	23, // 23: windlass.v1.FleetService.ListEvents:input_type -> windlass.v1.ListEventsRequest
 	24, // 24: windlass.v1.FleetService.WatchEvents:input_type -> windlass.v1.WatchEventsRequest
-	25, // 25: windlass.v1.FleetService.ListAuditEntries:input_type -> windlass.v1.ListAuditEntriesRequest
-	26, // 26: windlass.v1.FleetService.GetServerConfig:input_type -> windlass.v1.GetServerConfigRequest
-	27, // 27: windlass.v1.FleetService.GetFleet:input_type -> windlass.v1.GetFleetRequest
-	28, // 28: windlass.v1.FleetService.UpdateFleet:input_type -> windlass.v1.UpdateFleetRequest
-	29, // 29: windlass.v1.FleetService.GetOperation:input_type -> google.longrunning.GetOperationRequest
-	30, // 30: windlass.v1.FleetService.ListOperations:input_type -> google.longrunning.ListOperationsRequest
-	31, // 31: windlass.v1.FleetService.WaitOperation:input_type -> google.longrunning.WaitOperationRequest
-	32, // 32: windlass.v1.FleetService.CreateCluster:output_type -> google.longrunning.Operation
-	33, // 33: windlass.v1.FleetService.GetCluster:output_type -> windlass.v1.Cluster
-	34, // 34: windlass.v1.FleetService.ListClusters:output_type -> windlass.v1.ListClustersResponse
-	32, // 35: windlass.v1.FleetService.UpdateCluster:output_type -> google.longrunning.Operation
-	32, // 36: windlass.v1.FleetService.DeleteCluster:output_type -> google.longrunning.Operation
-	32, // 37: windlass.v1.FleetService.ReplaceCluster:output_type -> google.longrunning.Operation
-	32, // 38: windlass.v1.FleetService.AdoptCluster:output_type -> google.longrunning.Operation
-	35, // 39: windlass.v1.FleetService.DiscoverClusters:output_type -> windlass.v1.DiscoverClustersResponse
-	32, // 40: windlass.v1.FleetService.DrainCluster:output_type -> google.longrunning.Operation
-	32, // 41: windlass.v1.FleetService.UndrainCluster:output_type -> google.longrunning.Operation
-	32, // 42: windlass.v1.FleetService.CreateNodePool:output_type -> google.longrunning.Operation
-	36, // 43: windlass.v1.FleetService.GetNodePool:output_type -> windlass.v1.NodePool
-	37, // 44: windlass.v1.FleetService.ListNodePools:output_type -> windlass.v1.ListNodePoolsResponse
-	32, // 45: windlass.v1.FleetService.UpdateNodePool:output_type -> google.longrunning.Operation
-	32, // 46: windlass.v1.FleetService.DeleteNodePool:output_type -> google.longrunning.Operation
-	32, // 47: windlass.v1.FleetService.LabelNodePool:output_type -> google.longrunning.Operation
-	32, // 48: windlass.v1.FleetService.Rotate:output_type -> google.longrunning.Operation
-	32, // 49: windlass.v1.FleetService.Pause:output_type -> google.longrunning.Operation
-	32, // 50: windlass.v1.FleetService.Resume:output_type -> google.longrunning.Operation
-	32, // 51: windlass.v1.FleetService.Rollback:output_type -> google.longrunning.Operation
-	32, // 52: windlass.v1.FleetService.Release:output_type -> google.longrunning.Operation
-	38, // 53: windlass.v1.FleetService.ListRevisions:output_type -> windlass.v1.ListRevisionsResponse
-	32, // 54: windlass.v1.FleetService.RestoreRevision:output_type -> google.longrunning.Operation
-	39, // 55: windlass.v1.FleetService.ListEvents:output_type -> windlass.v1.ListEventsResponse
-	40, // 56: windlass.v1.FleetService.WatchEvents:output_type -> windlass.v1.Event
-	41, // 57: windlass.v1.FleetService.ListAuditEntries:output_type -> windlass.v1.ListAuditEntriesResponse
-	42, // 58: windlass.v1.FleetService.GetServerConfig:output_type -> google.container.v1.ServerConfig
-	43, // 59: windlass.v1.FleetService.GetFleet:output_type -> windlass.v1.Fleet
-	43, // 60: windlass.v1.FleetService.UpdateFleet:output_type -> windlass.v1.Fleet
-	32, // 61: windlass.v1.FleetService.GetOperation:output_type -> google.longrunning.Operation
-	44, // 62: windlass.v1.FleetService.ListOperations:output_type -> google.longrunning.ListOperationsResponse
-	32, // 63: windlass.v1.FleetService.WaitOperation:output_type -> google.longrunning.Operation
-	32, // [32:64] is the sub-list for method output_type
-	0,  // [0:32] is the sub-list for method input_type
+	25, // 25: windlass.v1.FleetService.CreateRollout:input_type -> windlass.v1.CreateRolloutRequest
+	26, // 26: windlass.v1.FleetService.GetRollout:input_type -> windlass.v1.GetRolloutRequest
+	27, // 27: windlass.v1.FleetService.ListRollouts:input_type -> windlass.v1.ListRolloutsRequest
+	28, // 28: windlass.v1.FleetService.ListRolloutTargets:input_type -> windlass.v1.ListRolloutTargetsRequest
+	29, // 29: windlass.v1.FleetService.PauseRollout:input_type -> windlass.v1.PauseRolloutRequest
+	30, // 30: windlass.v1.FleetService.ResumeRollout:input_type -> windlass.v1.ResumeRolloutRequest
+	31, // 31: windlass.v1.FleetService.CancelRollout:input_type -> windlass.v1.CancelRolloutRequest
+	32, // 32: windlass.v1.FleetService.DeleteRollout:input_type -> windlass.v1.DeleteRolloutRequest
+	33, // 33: windlass.v1.FleetService.ListAuditEntries:input_type -> windlass.v1.ListAuditEntriesRequest
+	34, // 34: windlass.v1.FleetService.GetServerConfig:input_type -> windlass.v1.GetServerConfigRequest
+	35, // 35: windlass.v1.FleetService.GetFleet:input_type -> windlass.v1.GetFleetRequest
+	36, // 36: windlass.v1.FleetService.UpdateFleet:input_type -> windlass.v1.UpdateFleetRequest
+	37, // 37: windlass.v1.FleetService.GetOperation:input_type -> google.longrunning.GetOperationRequest
+	38, // 38: windlass.v1.FleetService.ListOperations:input_type -> google.longrunning.ListOperationsRequest
+	39, // 39: windlass.v1.FleetService.WaitOperation:input_type -> google.longrunning.WaitOperationRequest
+	40, // 40: windlass.v1.FleetService.CreateCluster:output_type -> google.longrunning.Operation
+	41, // 41: windlass.v1.FleetService.GetCluster:output_type -> windlass.v1.Cluster
+	42, // 42: windlass.v1.FleetService.ListClusters:output_type -> windlass.v1.ListClustersResponse
+	40, // 43: windlass.v1.FleetService.UpdateCluster:output_type -> google.longrunning.Operation
+	40, // 44: windlass.v1.FleetService.DeleteCluster:output_type -> google.longrunning.Operation
+	40, // 45: windlass.v1.FleetService.ReplaceCluster:output_type -> google.longrunning.Operation
+	40, // 46: windlass.v1.FleetService.AdoptCluster:output_type -> google.longrunning.Operation
+	43, // 47: windlass.v1.FleetService.DiscoverClusters:output_type -> windlass.v1.DiscoverClustersResponse
+	40, // 48: windlass.v1.FleetService.DrainCluster:output_type -> google.longrunning.Operation
+	40, // 49: windlass.v1.FleetService.UndrainCluster:output_type -> google.longrunning.Operation
+	40, // 50: windlass.v1.FleetService.CreateNodePool:output_type -> google.longrunning.Operation
+	44, // 51: windlass.v1.FleetService.GetNodePool:output_type -> windlass.v1.NodePool
+	45, // 52: windlass.v1.FleetService.ListNodePools:output_type -> windlass.v1.ListNodePoolsResponse
+	40, // 53: windlass.v1.FleetService.UpdateNodePool:output_type -> google.longrunning.Operation
+	40, // 54: windlass.v1.FleetService.DeleteNodePool:output_type -> google.longrunning.Operation
+	40, // 55: windlass.v1.FleetService.LabelNodePool:output_type -> google.longrunning.Operation
+	40, // 56: windlass.v1.FleetService.Rotate:output_type -> google.longrunning.Operation
+	40, // 57: windlass.v1.FleetService.Pause:output_type -> google.longrunning.Operation
+	40, // 58: windlass.v1.FleetService.Resume:output_type -> google.longrunning.Operation
+	40, // 59: windlass.v1.FleetService.Rollback:output_type -> google.longrunning.Operation
+	40, // 60: windlass.v1.FleetService.Release:output_type -> google.longrunning.Operation
+	46, // 61: windlass.v1.FleetService.ListRevisions:output_type -> windlass.v1.ListRevisionsResponse
+	40, // 62: windlass.v1.FleetService.RestoreRevision:output_type -> google.longrunning.Operation
+	47, // 63: windlass.v1.FleetService.ListEvents:output_type -> windlass.v1.ListEventsResponse
+	48, // 64: windlass.v1.FleetService.WatchEvents:output_type -> windlass.v1.Event
+	49, // 65: windlass.v1.FleetService.CreateRollout:output_type -> windlass.v1.Rollout
+	49, // 66: windlass.v1.FleetService.GetRollout:output_type -> windlass.v1.Rollout
+	50, // 67: windlass.v1.FleetService.ListRollouts:output_type -> windlass.v1.ListRolloutsResponse
+	51, // 68: windlass.v1.FleetService.ListRolloutTargets:output_type -> windlass.v1.ListRolloutTargetsResponse
+	49, // 69: windlass.v1.FleetService.PauseRollout:output_type -> windlass.v1.Rollout
+	49, // 70: windlass.v1.FleetService.ResumeRollout:output_type -> windlass.v1.Rollout
+	49, // 71: windlass.v1.FleetService.CancelRollout:output_type -> windlass.v1.Rollout
+	52, // 72: windlass.v1.FleetService.DeleteRollout:output_type -> google.protobuf.Empty
+	53, // 73: windlass.v1.FleetService.ListAuditEntries:output_type -> windlass.v1.ListAuditEntriesResponse
+	54, // 74: windlass.v1.FleetService.GetServerConfig:output_type -> google.container.v1.ServerConfig
+	55, // 75: windlass.v1.FleetService.GetFleet:output_type -> windlass.v1.Fleet
+	55, // 76: windlass.v1.FleetService.UpdateFleet:output_type -> windlass.v1.Fleet
+	40, // 77: windlass.v1.FleetService.GetOperation:output_type -> google.longrunning.Operation
+	56, // 78: windlass.v1.FleetService.ListOperations:output_type -> google.longrunning.ListOperationsResponse
+	40, // 79: windlass.v1.FleetService.WaitOperation:output_type -> google.longrunning.Operation
+	40, // [40:80] is the sub-list for method output_type
+	0,  // [0:40] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -203,6 +241,7 @@ func file_windlass_v1_service_proto_init() {
 	file_windlass_v1_history_proto_init()
 	file_windlass_v1_requests_proto_init()
 	file_windlass_v1_resources_proto_init()
+	file_windlass_v1_rollout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

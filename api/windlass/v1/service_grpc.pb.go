@@ -13,6 +13,7 @@ import (
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
 )
 
 // This is a compile-time assertion to ensure that this generated file
@@ -21,38 +22,46 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	FleetService_CreateCluster_FullMethodName    = "/windlass.v1.FleetService/CreateCluster"
-	FleetService_GetCluster_FullMethodName       = "/windlass.v1.FleetService/GetCluster"
-	FleetService_ListClusters_FullMethodName     = "/windlass.v1.FleetService/ListClusters"
-	FleetService_UpdateCluster_FullMethodName    = "/windlass.v1.FleetService/UpdateCluster"
-	FleetService_DeleteCluster_FullMethodName    = "/windlass.v1.FleetService/DeleteCluster"
-	FleetService_ReplaceCluster_FullMethodName   = "/windlass.v1.FleetService/ReplaceCluster"
-	FleetService_AdoptCluster_FullMethodName     = "/windlass.v1.FleetService/AdoptCluster"
-	FleetService_DiscoverClusters_FullMethodName = "/windlass.v1.FleetService/DiscoverClusters"
-	FleetService_DrainCluster_FullMethodName     = "/windlass.v1.FleetService/DrainCluster"
-	FleetService_UndrainCluster_FullMethodName   = "/windlass.v1.FleetService/UndrainCluster"
-	FleetService_CreateNodePool_FullMethodName   = "/windlass.v1.FleetService/CreateNodePool"
-	FleetService_GetNodePool_FullMethodName      = "/windlass.v1.FleetService/GetNodePool"
-	FleetService_ListNodePools_FullMethodName    = "/windlass.v1.FleetService/ListNodePools"
-	FleetService_UpdateNodePool_FullMethodName   = "/windlass.v1.FleetService/UpdateNodePool"
-	FleetService_DeleteNodePool_FullMethodName   = "/windlass.v1.FleetService/DeleteNodePool"
-	FleetService_LabelNodePool_FullMethodName    = "/windlass.v1.FleetService/LabelNodePool"
-	FleetService_Rotate_FullMethodName           = "/windlass.v1.FleetService/Rotate"
-	FleetService_Pause_FullMethodName            = "/windlass.v1.FleetService/Pause"
-	FleetService_Resume_FullMethodName           = "/windlass.v1.FleetService/Resume"
-	FleetService_Rollback_FullMethodName         = "/windlass.v1.FleetService/Rollback"
-	FleetService_Release_FullMethodName          = "/windlass.v1.FleetService/Release"
-	FleetService_ListRevisions_FullMethodName    = "/windlass.v1.FleetService/ListRevisions"
-	FleetService_RestoreRevision_FullMethodName  = "/windlass.v1.FleetService/RestoreRevision"
-	FleetService_ListEvents_FullMethodName       = "/windlass.v1.FleetService/ListEvents"
-	FleetService_WatchEvents_FullMethodName      = "/windlass.v1.FleetService/WatchEvents"
-	FleetService_ListAuditEntries_FullMethodName = "/windlass.v1.FleetService/ListAuditEntries"
-	FleetService_GetServerConfig_FullMethodName  = "/windlass.v1.FleetService/GetServerConfig"
-	FleetService_GetFleet_FullMethodName         = "/windlass.v1.FleetService/GetFleet"
-	FleetService_UpdateFleet_FullMethodName      = "/windlass.v1.FleetService/UpdateFleet"
-	FleetService_GetOperation_FullMethodName     = "/windlass.v1.FleetService/GetOperation"
-	FleetService_ListOperations_FullMethodName   = "/windlass.v1.FleetService/ListOperations"
-	FleetService_WaitOperation_FullMethodName    = "/windlass.v1.FleetService/WaitOperation"
+	FleetService_CreateCluster_FullMethodName      = "/windlass.v1.FleetService/CreateCluster"
+	FleetService_GetCluster_FullMethodName         = "/windlass.v1.FleetService/GetCluster"
+	FleetService_ListClusters_FullMethodName       = "/windlass.v1.FleetService/ListClusters"
+	FleetService_UpdateCluster_FullMethodName      = "/windlass.v1.FleetService/UpdateCluster"
+	FleetService_DeleteCluster_FullMethodName      = "/windlass.v1.FleetService/DeleteCluster"
+	FleetService_ReplaceCluster_FullMethodName     = "/windlass.v1.FleetService/ReplaceCluster"
+	FleetService_AdoptCluster_FullMethodName       = "/windlass.v1.FleetService/AdoptCluster"
+	FleetService_DiscoverClusters_FullMethodName   = "/windlass.v1.FleetService/DiscoverClusters"
+	FleetService_DrainCluster_FullMethodName       = "/windlass.v1.FleetService/DrainCluster"
+	FleetService_UndrainCluster_FullMethodName     = "/windlass.v1.FleetService/UndrainCluster"
+	FleetService_CreateNodePool_FullMethodName     = "/windlass.v1.FleetService/CreateNodePool"
+	FleetService_GetNodePool_FullMethodName        = "/windlass.v1.FleetService/GetNodePool"
+	FleetService_ListNodePools_FullMethodName      = "/windlass.v1.FleetService/ListNodePools"
+	FleetService_UpdateNodePool_FullMethodName     = "/windlass.v1.FleetService/UpdateNodePool"
+	FleetService_DeleteNodePool_FullMethodName     = "/windlass.v1.FleetService/DeleteNodePool"
+	FleetService_LabelNodePool_FullMethodName      = "/windlass.v1.FleetService/LabelNodePool"
+	FleetService_Rotate_FullMethodName             = "/windlass.v1.FleetService/Rotate"
+	FleetService_Pause_FullMethodName              = "/windlass.v1.FleetService/Pause"
+	FleetService_Resume_FullMethodName             = "/windlass.v1.FleetService/Resume"
+	FleetService_Rollback_FullMethodName           = "/windlass.v1.FleetService/Rollback"
+	FleetService_Release_FullMethodName            = "/windlass.v1.FleetService/Release"
+	FleetService_ListRevisions_FullMethodName      = "/windlass.v1.FleetService/ListRevisions"
+	FleetService_RestoreRevision_FullMethodName    = "/windlass.v1.FleetService/RestoreRevision"
+	FleetService_ListEvents_FullMethodName         = "/windlass.v1.FleetService/ListEvents"
+	FleetService_WatchEvents_FullMethodName        = "/windlass.v1.FleetService/WatchEvents"
+	FleetService_CreateRollout_FullMethodName      = "/windlass.v1.FleetService/CreateRollout"
+	FleetService_GetRollout_FullMethodName         = "/windlass.v1.FleetService/GetRollout"
+	FleetService_ListRollouts_FullMethodName       = "/windlass.v1.FleetService/ListRollouts"
+	FleetService_ListRolloutTargets_FullMethodName = "/windlass.v1.FleetService/ListRolloutTargets"
+	FleetService_PauseRollout_FullMethodName       = "/windlass.v1.FleetService/PauseRollout"
+	FleetService_ResumeRollout_FullMethodName      = "/windlass.v1.FleetService/ResumeRollout"
+	FleetService_CancelRollout_FullMethodName      = "/windlass.v1.FleetService/CancelRollout"
+	FleetService_DeleteRollout_FullMethodName      = "/windlass.v1.FleetService/DeleteRollout"
+	FleetService_ListAuditEntries_FullMethodName   = "/windlass.v1.FleetService/ListAuditEntries"
+	FleetService_GetServerConfig_FullMethodName    = "/windlass.v1.FleetService/GetServerConfig"
+	FleetService_GetFleet_FullMethodName           = "/windlass.v1.FleetService/GetFleet"
+	FleetService_UpdateFleet_FullMethodName        = "/windlass.v1.FleetService/UpdateFleet"
+	FleetService_GetOperation_FullMethodName       = "/windlass.v1.FleetService/GetOperation"
+	FleetService_ListOperations_FullMethodName     = "/windlass.v1.FleetService/ListOperations"
+	FleetService_WaitOperation_FullMethodName      = "/windlass.v1.FleetService/WaitOperation"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -119,6 +128,23 @@ type FleetServiceClient interface {
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// Streams the events of a pool, or of a cluster and its pools, oldest first.
 	WatchEvents(ctx context.Context, in *WatchEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
+	// Starts one change on all the clusters that match a selector, in turn. It is refused if any of
+	// them would refuse the change.
+	CreateRollout(ctx context.Context, in *CreateRolloutRequest, opts ...grpc.CallOption) (*Rollout, error)
+	// Returns a rollout, with what its clusters under way wait for.
+	GetRollout(ctx context.Context, in *GetRolloutRequest, opts ...grpc.CallOption) (*Rollout, error)
+	// Lists rollouts in order of name.
+	ListRollouts(ctx context.Context, in *ListRolloutsRequest, opts ...grpc.CallOption) (*ListRolloutsResponse, error)
+	// Lists a rollout's clusters in its order.
+	ListRolloutTargets(ctx context.Context, in *ListRolloutTargetsRequest, opts ...grpc.CallOption) (*ListRolloutTargetsResponse, error)
+	// Starts no more clusters until a resume. Those under way go on.
+	PauseRollout(ctx context.Context, in *PauseRolloutRequest, opts ...grpc.CallOption) (*Rollout, error)
+	// Goes on after a pause, or tries the failed clusters again.
+	ResumeRollout(ctx context.Context, in *ResumeRolloutRequest, opts ...grpc.CallOption) (*Rollout, error)
+	// Starts no more clusters, for good. Those under way go on, and nothing is undone.
+	CancelRollout(ctx context.Context, in *CancelRolloutRequest, opts ...grpc.CallOption) (*Rollout, error)
+	// Forgets a rollout that has succeeded or was cancelled.
+	DeleteRollout(ctx context.Context, in *DeleteRolloutRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Lists requests for change, newest first.
 	ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error)
 	// Returns the versions and channels that GKE offers in a location.
@@ -404,6 +430,86 @@ func (c *fleetServiceClient) WatchEvents(ctx context.Context, in *WatchEventsReq
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_WatchEventsClient = grpc.ServerStreamingClient[Event]
 
+func (c *fleetServiceClient) CreateRollout(ctx context.Context, in *CreateRolloutRequest, opts ...grpc.CallOption) (*Rollout, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Rollout)
+	err := c.cc.Invoke(ctx, FleetService_CreateRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) GetRollout(ctx context.Context, in *GetRolloutRequest, opts ...grpc.CallOption) (*Rollout, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Rollout)
+	err := c.cc.Invoke(ctx, FleetService_GetRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ListRollouts(ctx context.Context, in *ListRolloutsRequest, opts ...grpc.CallOption) (*ListRolloutsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRolloutsResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListRollouts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ListRolloutTargets(ctx context.Context, in *ListRolloutTargetsRequest, opts ...grpc.CallOption) (*ListRolloutTargetsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRolloutTargetsResponse)
+	err := c.cc.Invoke(ctx, FleetService_ListRolloutTargets_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) PauseRollout(ctx context.Context, in *PauseRolloutRequest, opts ...grpc.CallOption) (*Rollout, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Rollout)
+	err := c.cc.Invoke(ctx, FleetService_PauseRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) ResumeRollout(ctx context.Context, in *ResumeRolloutRequest, opts ...grpc.CallOption) (*Rollout, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Rollout)
+	err := c.cc.Invoke(ctx, FleetService_ResumeRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) CancelRollout(ctx context.Context, in *CancelRolloutRequest, opts ...grpc.CallOption) (*Rollout, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Rollout)
+	err := c.cc.Invoke(ctx, FleetService_CancelRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) DeleteRollout(ctx context.Context, in *DeleteRolloutRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, FleetService_DeleteRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *fleetServiceClient) ListAuditEntries(ctx context.Context, in *ListAuditEntriesRequest, opts ...grpc.CallOption) (*ListAuditEntriesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListAuditEntriesResponse)
@@ -538,6 +644,23 @@ type FleetServiceServer interface {
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// Streams the events of a pool, or of a cluster and its pools, oldest first.
 	WatchEvents(*WatchEventsRequest, grpc.ServerStreamingServer[Event]) error
+	// Starts one change on all the clusters that match a selector, in turn. It is refused if any of
+	// them would refuse the change.
+	CreateRollout(context.Context, *CreateRolloutRequest) (*Rollout, error)
+	// Returns a rollout, with what its clusters under way wait for.
+	GetRollout(context.Context, *GetRolloutRequest) (*Rollout, error)
+	// Lists rollouts in order of name.
+	ListRollouts(context.Context, *ListRolloutsRequest) (*ListRolloutsResponse, error)
+	// Lists a rollout's clusters in its order.
+	ListRolloutTargets(context.Context, *ListRolloutTargetsRequest) (*ListRolloutTargetsResponse, error)
+	// Starts no more clusters until a resume. Those under way go on.
+	PauseRollout(context.Context, *PauseRolloutRequest) (*Rollout, error)
+	// Goes on after a pause, or tries the failed clusters again.
+	ResumeRollout(context.Context, *ResumeRolloutRequest) (*Rollout, error)
+	// Starts no more clusters, for good. Those under way go on, and nothing is undone.
+	CancelRollout(context.Context, *CancelRolloutRequest) (*Rollout, error)
+	// Forgets a rollout that has succeeded or was cancelled.
+	DeleteRollout(context.Context, *DeleteRolloutRequest) (*emptypb.Empty, error)
 	// Lists requests for change, newest first.
 	ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error)
 	// Returns the versions and channels that GKE offers in a location.
@@ -638,6 +761,30 @@ func (UnimplementedFleetServiceServer) ListEvents(context.Context, *ListEventsRe
 }
 func (UnimplementedFleetServiceServer) WatchEvents(*WatchEventsRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method WatchEvents not implemented")
+}
+func (UnimplementedFleetServiceServer) CreateRollout(context.Context, *CreateRolloutRequest) (*Rollout, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateRollout not implemented")
+}
+func (UnimplementedFleetServiceServer) GetRollout(context.Context, *GetRolloutRequest) (*Rollout, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRollout not implemented")
+}
+func (UnimplementedFleetServiceServer) ListRollouts(context.Context, *ListRolloutsRequest) (*ListRolloutsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRollouts not implemented")
+}
+func (UnimplementedFleetServiceServer) ListRolloutTargets(context.Context, *ListRolloutTargetsRequest) (*ListRolloutTargetsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRolloutTargets not implemented")
+}
+func (UnimplementedFleetServiceServer) PauseRollout(context.Context, *PauseRolloutRequest) (*Rollout, error) {
+	return nil, status.Error(codes.Unimplemented, "method PauseRollout not implemented")
+}
+func (UnimplementedFleetServiceServer) ResumeRollout(context.Context, *ResumeRolloutRequest) (*Rollout, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeRollout not implemented")
+}
+func (UnimplementedFleetServiceServer) CancelRollout(context.Context, *CancelRolloutRequest) (*Rollout, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRollout not implemented")
+}
+func (UnimplementedFleetServiceServer) DeleteRollout(context.Context, *DeleteRolloutRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteRollout not implemented")
 }
 func (UnimplementedFleetServiceServer) ListAuditEntries(context.Context, *ListAuditEntriesRequest) (*ListAuditEntriesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAuditEntries not implemented")
@@ -1124,6 +1271,150 @@ func _FleetService_WatchEvents_Handler(srv interface{}, stream grpc.ServerStream
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_WatchEventsServer = grpc.ServerStreamingServer[Event]
 
+func _FleetService_CreateRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).CreateRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_CreateRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).CreateRollout(ctx, req.(*CreateRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_GetRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).GetRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_GetRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).GetRollout(ctx, req.(*GetRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ListRollouts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRolloutsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListRollouts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListRollouts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListRollouts(ctx, req.(*ListRolloutsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ListRolloutTargets_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRolloutTargetsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ListRolloutTargets(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ListRolloutTargets_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ListRolloutTargets(ctx, req.(*ListRolloutTargetsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_PauseRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PauseRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).PauseRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_PauseRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).PauseRollout(ctx, req.(*PauseRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_ResumeRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).ResumeRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_ResumeRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).ResumeRollout(ctx, req.(*ResumeRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_CancelRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).CancelRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_CancelRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).CancelRollout(ctx, req.(*CancelRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_DeleteRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).DeleteRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_DeleteRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).DeleteRollout(ctx, req.(*DeleteRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FleetService_ListAuditEntries_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListAuditEntriesRequest)
 	if err := dec(in); err != nil {
@@ -1352,6 +1643,38 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListEvents",
 			Handler:    _FleetService_ListEvents_Handler,
+		},
+		{
+			MethodName: "CreateRollout",
+			Handler:    _FleetService_CreateRollout_Handler,
+		},
+		{
+			MethodName: "GetRollout",
+			Handler:    _FleetService_GetRollout_Handler,
+		},
+		{
+			MethodName: "ListRollouts",
+			Handler:    _FleetService_ListRollouts_Handler,
+		},
+		{
+			MethodName: "ListRolloutTargets",
+			Handler:    _FleetService_ListRolloutTargets_Handler,
+		},
+		{
+			MethodName: "PauseRollout",
+			Handler:    _FleetService_PauseRollout_Handler,
+		},
+		{
+			MethodName: "ResumeRollout",
+			Handler:    _FleetService_ResumeRollout_Handler,
+		},
+		{
+			MethodName: "CancelRollout",
+			Handler:    _FleetService_CancelRollout_Handler,
+		},
+		{
+			MethodName: "DeleteRollout",
+			Handler:    _FleetService_DeleteRollout_Handler,
 		},
 		{
 			MethodName: "ListAuditEntries",

@@ -1,0 +1,183 @@
+package edit
+
+import (
+	"cmp"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store/record"
+)
+
+const (
+	// MaxRolloutTargets is how many clusters one rollout may cover.
+	MaxRolloutTargets = 20_000
+
+	maxParallelism     = 100
+	defaultRolloutSoak = 5 * time.Minute
+)
+
+// CheckRolloutName refuses a name that is not projects/P/rollouts/R, where P may be "-".
+func CheckRolloutName(field, name string) error {
+	parent, id, found := strings.Cut(strings.TrimPrefix(name, "projects/"), "/rollouts/")
+	if !found || !strings.HasPrefix(name, "projects/") {
+		return Invalid(field, "%.200q is not of the form projects/P/rollouts/R", name)
+	}
+	return cmp.Or(ProjectName.Check(field, "projects/"+parent, "P"), checkRolloutID(field, id))
+}
+
+func checkRolloutID(field, id string) error {
+	if checkID(field, "C", id) != nil {
+		return Invalid(field, "%.80q is not a rollout ID: %s", id, idRule)
+	}
+	return nil
+}
+
+// NewRollout checks a rollout's own fields, and fills in the defaults.
+func NewRollout(request *pb.CreateRolloutRequest, creator string, now time.Time) (*pb.Rollout, error) {
+	r := Without(request.GetRollout())
+	r.Name, r.Uid, r.Creator, r.CreateTime = request.GetParent()+"/rollouts/"+request.GetRolloutId(), uuid.NewString(), creator, timestamppb.New(now)
+	r.Soak, r.Parallelism = cmp.Or(r.Soak, durationpb.New(defaultRolloutSoak)), cmp.Or(r.Parallelism, 1)
+	r.Status = &pb.RolloutStatus{State: pb.RolloutStatus_RUNNING}
+	if strings.Trim(r.GetLabelSelector(), " ,\t\r\n") == "" {
+		return nil, Invalid("labelSelector", "say which clusters, such as env=prod, or give * for all")
+	}
+	return r, cmp.Or(
+		checkRolloutID("rolloutId", request.GetRolloutId()), validateWait("soak", r.GetSoak(), 0),
+		within("parallelism", r.GetParallelism(), maxParallelism), validateChange(r),
+	)
+}
+
+func validateChange(r *pb.Rollout) error {
+	switch update := r.GetUpdatePool(); {
+	case r.GetChange() == nil:
+		return Invalid("rollout", "give one of updatePool, rotate, upgrade and replace")
+	case r.GetUpgrade() != nil && r.GetUpgrade().GetVersion() == "":
+		return Invalid("upgrade.version", `give the version to reach, such as "1.35"`)
+	case r.GetRotate().GetNodePoolId() != "":
+		return checkID("rotate.nodePoolId", "N", r.GetRotate().GetNodePoolId())
+	case update == nil:
+		return nil
+	case proto.Size(Without(Declaration(update.GetNodePool()), "name")) == 0 && len(update.GetUpdateMask().GetPaths()) == 0:
+		return Invalid("updatePool.nodePool", "give the fields to change")
+	default:
+		return checkID("updatePool.nodePoolId", "N", update.GetNodePoolId())
+	}
+}
+
+// RolloutChanges is a new rollout as the audit log shows it. Its order may name other projects' clusters.
+func RolloutChanges(r *pb.Rollout) []*pb.Change {
+	return ownChanges(r.GetName(), &pb.Rollout{}, Without(Declaration(r), "creator", "order"))
+}
+
+// RolloutStep is the write that a rollout makes to one of its targets, and the method that it stands for.
+func RolloutStep(r *pb.Rollout, target *pb.RolloutTarget) (e Edit, method string) {
+	cluster := target.GetCluster()
+	switch change := r.GetChange().(type) {
+	case *pb.Rollout_UpdatePool_:
+		pool := Declaration(proto.CloneOf(change.UpdatePool.GetNodePool()))
+		pool.Name = cluster + "/nodePools/" + change.UpdatePool.GetNodePoolId()
+		e, method = UpdateNodePool(pool, Mask{Paths: change.UpdatePool.GetUpdateMask().GetPaths()}, false), "UpdateNodePool"
+	case *pb.Rollout_Rotate_:
+		name := cluster
+		if id := change.Rotate.GetNodePoolId(); id != "" {
+			name += "/nodePools/" + id
+		}
+		e, method = Rotate(&pb.RotateRequest{Name: name, IgnoreWindow: change.Rotate.GetIgnoreWindow()}), "Rotate"
+	case *pb.Rollout_Upgrade_:
+		e, method = UpdateCluster(&pb.Cluster{Name: cluster, Spec: &gkev1.Cluster{InitialClusterVersion: new(change.Upgrade.GetVersion())}}, Mask{}, false), "UpdateCluster"
+	default:
+		e, method = replaceOver(cluster, r.GetReplace()), "ReplaceCluster"
+	}
+	change := e.apply
+	e.apply = func(d *draft) error {
+		if d.before == nil || d.before.Resource.GetUid() != target.GetClusterUid() {
+			return TargetGone(target)
+		}
+		return change(d)
+	}
+	return e, method
+}
+
+// TargetGone says that a rollout's cluster has left Windlass.
+func TargetGone(target *pb.RolloutTarget) error {
+	return notNow("TARGET_GONE", "", "%s was deleted or released after the rollout chose it; resume with skipFailed to go on", path.Base(target.GetCluster()))
+}
+
+// replaceOver replaces a cluster with some fields laid over the spec that it has by then.
+func replaceOver(cluster string, change *pb.Rollout_Replace) Edit {
+	request := &pb.ReplaceClusterRequest{
+		Name: cluster, AllowDowntime: change.GetAllowDowntime(), AllowVolumeLoss: change.GetAllowVolumeLoss(), IgnoreWindow: change.GetIgnoreWindow(),
+	}
+	e := ReplaceCluster(request)
+	replace := e.apply
+	e.apply = func(d *draft) (err error) {
+		if request.Spec, err = apply(Mask{}, cmp.Or(d.before.Resource.GetSpec(), &gkev1.Cluster{}), change.GetSpec()); err != nil {
+			return err
+		}
+		return replace(d)
+	}
+	return e
+}
+
+// CheckRolloutStep returns the refusal that a target's cluster would give now, naming both.
+func CheckRolloutStep(r *pb.Rollout, target *pb.RolloutTarget, cluster *record.Cluster, now time.Time) error {
+	step, _ := RolloutStep(r, target)
+	_, err := step.Apply(cluster, now)
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err
+	}
+	message := r.ProtoReflect()
+	field := message.WhichOneof(message.Descriptor().Oneofs().ByName("change")).JSONName()
+	return &Error{Code: refusal.Code, Reason: refusal.Reason, Field: field, Message: target.GetCluster() + " would refuse it: " + refusal.Error()}
+}
+
+// Passed reports whether a rollout is done with a target.
+func Passed(target *pb.RolloutTarget) bool {
+	return target.GetState() == pb.RolloutTarget_SUCCEEDED || target.GetState() == pb.RolloutTarget_SKIPPED
+}
+
+// OrderTargets makes a rollout's targets of the clusters that it selects, which are sorted by name.
+func OrderTargets(order *pb.Rollout_Order, clusters []*pb.Cluster) ([]*pb.RolloutTarget, error) {
+	byLabel := order.GetLabel() != "" || len(order.GetValues()) > 0
+	field, keys, keyOf := "order.clusters", order.GetClusters(), (*pb.Cluster).GetName
+	if byLabel {
+		field, keys, keyOf = "order.values", order.GetValues(), func(c *pb.Cluster) string { return c.GetLabels()[order.GetLabel()] }
+		if order.GetLabel() == "" || len(keys) == 0 || len(order.GetClusters()) > 0 {
+			return nil, Invalid("order", "give either clusters, or a label with its values")
+		}
+	}
+	groups := map[string][]*pb.Cluster{}
+	for _, cluster := range clusters {
+		groups[keyOf(cluster)] = append(groups[keyOf(cluster)], cluster)
+	}
+	var targets []*pb.RolloutTarget
+	stage := int32(1)
+	add := func(clusters []*pb.Cluster) {
+		for _, c := range clusters {
+			targets = append(targets, &pb.RolloutTarget{Cluster: c.GetName(), ClusterUid: c.GetUid(), Position: int32(len(targets) + 1), Stage: stage, State: pb.RolloutTarget_PENDING})
+		}
+	}
+	for i, key := range keys {
+		// A misspelt canary would otherwise go last.
+		if groups[key] == nil {
+			return nil, Invalid(field, "%.200q is given twice, or fits none of the selected clusters; give full names, or values that their label has", key)
+		}
+		add(groups[key])
+		if delete(groups, key); byLabel || i == len(keys)-1 {
+			stage++
+		}
+	}
+	add(slices.DeleteFunc(slices.Clone(clusters), func(c *pb.Cluster) bool { return groups[keyOf(c)] == nil }))
+	return targets, nil
+}

@@ -1,0 +1,79 @@
+package rollout
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/store/record"
+)
+
+// endpoints counts a cluster's endpoints on a backend service.
+func endpoints(cluster *record.Cluster, backendService string) (healthy, all int32) {
+	for _, backend := range cluster.Resource.GetStatus().GetBackends() {
+		if backend.GetBackendService() == backendService {
+			healthy, all = healthy+backend.GetHealthyEndpoints(), all+backend.GetEndpoints()
+		}
+	}
+	return healthy, all
+}
+
+// servingOn returns the backend services on which a cluster, which may be nil, has a healthy endpoint.
+func servingOn(cluster *record.Cluster) (names []string) {
+	if cluster == nil {
+		return nil
+	}
+	for _, backend := range cluster.Resource.GetStatus().GetBackends() {
+		if backend.GetHealthyEndpoints() > 0 {
+			names = append(names, backend.GetBackendService())
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// ailment says what is wrong with a changed cluster, if anything is. Some unhealthy endpoints are
+// normal while a workload is deployed.
+func ailment(target *pb.RolloutTarget, cluster *record.Cluster) string {
+	for _, condition := range conditionsOf(cluster) {
+		// A rollback from before the attempt is no news.
+		undone := condition.GetReason() == "ROLLED_BACK" && condition.GetStartTime().AsTime().After(target.GetStartTime().AsTime())
+		if undone || condition.GetType() == pb.Condition_FAILED || condition.GetReason() == "CLUSTER_DEGRADED" {
+			return condition.GetMessage()
+		}
+	}
+	for _, name := range target.GetBackendServices() {
+		if healthy, all := endpoints(cluster, name); healthy == 0 || 2*healthy < all {
+			return fmt.Sprintf("%d of its %d endpoints on backend service %s are healthy", healthy, all, path.Base(name))
+		}
+	}
+	return ""
+}
+
+// isUnread reports whether a condition says that the status around it could not be brought up to date.
+func isUnread(condition *pb.Condition) bool {
+	return slices.Contains([]string{"CLOUD_UNAVAILABLE", "RATE_LIMITED", "PERMISSION_DENIED", "CONTROL_PLANE_UNREACHABLE"}, condition.GetReason())
+}
+
+// conditionsOf returns the conditions of a cluster and of its pools, whose messages then name the pool.
+func conditionsOf(cluster *record.Cluster) []*pb.Condition {
+	conditions := slices.Clone(cluster.Resource.GetStatus().GetConditions())
+	for _, pool := range cluster.Pools {
+		for _, condition := range pool.Resource.GetStatus().GetConditions() {
+			condition = proto.CloneOf(condition)
+			condition.Message = "pool " + pool.ID() + ": " + condition.Message
+			conditions = append(conditions, condition)
+		}
+	}
+	return conditions
+}
+
+// Waits returns what holds up the work on a cluster and its pools, or the reading of it.
+func Waits(cluster *record.Cluster) []*pb.Condition {
+	return slices.DeleteFunc(conditionsOf(cluster), func(c *pb.Condition) bool {
+		return c.GetType() != pb.Condition_WAITING && c.GetType() != pb.Condition_BLOCKED && !isUnread(c)
+	})
+}

@@ -1,0 +1,179 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"google.golang.org/genproto/googleapis/rpc/code"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/edit"
+	"github.com/windlass/windlass/store"
+	"github.com/windlass/windlass/store/record"
+)
+
+// pass takes each of a rollout's current targets one step on, or starts more.
+type pass struct {
+	db      *store.Store
+	rollout *pb.Rollout
+	// refusals are audited by the one replica that saves them.
+	refusals []*pb.AuditEntry
+
+	// The rest say when the next pass is due.
+	over, saved bool
+	clusters    []string
+	wait        time.Duration
+}
+
+func (p *pass) run(ctx context.Context, name string) error {
+	before, err := p.db.Rollout(ctx, name)
+	if p.over = errors.Is(err, store.ErrNotFound) || err == nil && !before.Active(); p.over || err != nil {
+		return err
+	}
+	after := before.Draft()
+	p.rollout = after.Resource
+	for _, target := range p.rollout.Status.Targets {
+		p.clusters = append(p.clusters, target.Cluster)
+		if err := p.advance(ctx, target); err != nil {
+			return err
+		}
+	}
+	if err := p.proceed(ctx, before.Upcoming); err != nil || proto.Equal(before.Resource.Status, p.rollout.Status) {
+		return err
+	}
+	if err := p.db.SaveRollout(ctx, nil, before, after); err != nil {
+		return err
+	}
+	p.saved = true
+	for _, entry := range p.refusals {
+		err = errors.Join(err, p.db.AuditRefusal(ctx, record.Project(entry.Resource), entry))
+	}
+	return err
+}
+
+// proceed halts or ends the rollout, or starts the targets whose turn it is.
+func (p *pass) proceed(ctx context.Context, upcoming []*pb.RolloutTarget) error {
+	status := p.rollout.Status
+	switch {
+	case status.State == pb.RolloutStatus_CANCELLED:
+		return nil
+	case slices.ContainsFunc(status.Targets, func(t *pb.RolloutTarget) bool { return t.State == pb.RolloutTarget_FAILED }):
+		status.State = pb.RolloutStatus_FAILED
+		return nil
+	case status.Succeeded+status.Skipped == status.Total:
+		status.State, status.EndTime = pb.RolloutStatus_SUCCEEDED, timestamppb.New(p.db.Now())
+		return nil
+	case len(upcoming) == 0:
+		return nil
+	}
+	stage := slices.Concat(status.Targets, upcoming)[0].Stage
+	upcoming = slices.DeleteFunc(upcoming, func(t *pb.RolloutTarget) bool { return t.Stage != stage })
+	return p.db.LoadTargets(ctx, upcoming, func(target *pb.RolloutTarget, cluster *record.Cluster) error {
+		edit.StartAttempt(target, p.db.Now())
+		target.BackendServices = servingOn(cluster)
+		status.Targets = append(status.Targets, target)
+		return nil
+	})
+}
+
+func (p *pass) advance(ctx context.Context, target *pb.RolloutTarget) error {
+	switch target.State {
+	case pb.RolloutTarget_CHANGING:
+		return p.change(ctx, target)
+	case pb.RolloutTarget_SOAKING, pb.RolloutTarget_VERIFYING:
+		return p.db.LoadTargets(ctx, []*pb.RolloutTarget{target}, func(_ *pb.RolloutTarget, cluster *record.Cluster) error {
+			return p.soak(ctx, target, cluster)
+		})
+	}
+	return nil
+}
+
+func fail(target *pb.RolloutTarget, code codes.Code, message string) {
+	target.State, target.Error = pb.RolloutTarget_FAILED, &statuspb.Status{Code: int32(code), Message: message}
+}
+
+// change makes a target's write, or follows its operation.
+func (p *pass) change(ctx context.Context, target *pb.RolloutTarget) (err error) {
+	var operation *longrunningpb.Operation
+	if target.Operation == "" {
+		operation, err = p.write(ctx, target)
+	} else {
+		operation, err = p.db.Operation(ctx, target.Operation)
+	}
+	switch refusal, refused := errors.AsType[*edit.Error](err); {
+	case refused:
+		fail(target, refusal.Code, refusal.Error())
+	case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrRequestID):
+		fail(target, codes.Aborted, "the outcome of its operation is lost: "+err.Error())
+	case err != nil:
+		return err
+	default:
+		target.Operation = operation.GetName()
+		if failure := operation.GetError(); failure != nil {
+			target.State, target.Error = pb.RolloutTarget_FAILED, failure
+		} else if operation.GetDone() {
+			edit.StartSoak(p.rollout, target, p.db.Now())
+		}
+	}
+	return nil
+}
+
+func (p *pass) write(ctx context.Context, target *pb.RolloutTarget) (*longrunningpb.Operation, error) {
+	step, method := edit.RolloutStep(p.rollout, target)
+	id := fmt.Sprintf("rollout/%s/%d/%d", p.rollout.Uid, target.Position, target.Attempt)
+	w := store.Write{Target: step.Target, Method: method, Author: p.rollout.Creator, Options: options(p.rollout), RequestID: id, RequestHash: []byte(id)}
+	operation, err := p.db.Write(ctx, w, func(before *record.Cluster) (edit.Result, error) { return step.Apply(before, p.db.Now()) })
+	if refusal, refused := errors.AsType[*edit.Error](err); refused {
+		p.refusals = append(p.refusals, &pb.AuditEntry{
+			Caller: w.Author, Method: method, Resource: w.Target, Options: w.Options, Code: code.Code(refusal.Code).String(), Message: refusal.Error(),
+		})
+	}
+	return operation, err
+}
+
+// options names, for the audit log, the rollout and the switches that are on in its change.
+func options(r *pb.Rollout) []string {
+	names := []string{"rollout=" + r.Name}
+	for _, change := range []proto.Message{r.GetRotate(), r.GetReplace()} {
+		for field := range change.ProtoReflect().Range {
+			if field.Kind() == protoreflect.BoolKind {
+				names = append(names, field.JSONName())
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// soak watches a changed cluster. Its status may be as old as the last drift check, so it passes only
+// on a reading from after the soak's end.
+func (p *pass) soak(ctx context.Context, target *pb.RolloutTarget, cluster *record.Cluster) error {
+	left := target.SoakEndTime.AsTime().Sub(p.db.Now())
+	switch {
+	case cluster == nil:
+		fail(target, codes.NotFound, edit.TargetGone(target).Error())
+	case target.State == pb.RolloutTarget_SOAKING && left <= 0:
+		target.State = pb.RolloutTarget_VERIFYING
+		return p.db.Recheck(ctx, target.Cluster)
+	case cluster.Due:
+		// A pass is on its way, and after a resume the status may still show the fault that was mended.
+	case ailment(target, cluster) != "":
+		fail(target, codes.FailedPrecondition, "unhealthy after the change: "+ailment(target, cluster))
+	case target.State == pb.RolloutTarget_VERIFYING && !slices.ContainsFunc(cluster.Resource.GetStatus().GetConditions(), isUnread):
+		target.State = pb.RolloutTarget_SUCCEEDED
+		p.rollout.Status.Succeeded++
+	}
+	if left > 0 {
+		p.wait = min(p.wait, left)
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package record
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/windlass/windlass/api/windlass/v1"
+)
+
+// Rollout is a rollout with only the targets that its next step can concern.
+type Rollout struct {
+	// Resource's status holds the targets that are under way or have failed.
+	Resource *pb.Rollout
+	Version  int64
+	// Projects are those of all its targets, sorted.
+	Projects []string
+	// RequestHash is set if the creation had a request ID. LastResume is the last resume's ID.
+	RequestHash []byte
+	LastResume  string
+	// Upcoming holds the first few pending targets, in order.
+	Upcoming []*pb.RolloutTarget
+}
+
+// Active reports whether the rollout can move on without a caller.
+func (r *Rollout) Active() bool {
+	status := r.Resource.GetStatus()
+	for _, target := range status.GetTargets() {
+		if target.GetState() != pb.RolloutTarget_FAILED {
+			return true
+		}
+	}
+	return status.GetState() == pb.RolloutStatus_RUNNING
+}
+
+// Draft returns a copy whose status may be changed.
+func (r *Rollout) Draft() *Rollout {
+	draft := *r
+	draft.Resource = proto.CloneOf(r.Resource)
+	return &draft
+}
