@@ -108,17 +108,14 @@ func wantRolloutUntouched(w *sim.World, cluster string) {
 }
 
 func TestRolloutOfEachKindGoesInTurnAndFailsNoRequest(t *testing.T) {
-	const soak = 6 * time.Second
+	const soak, next = 6 * time.Second, "1.35"
 	for _, kind := range []string{"updatePool", "rotate", "upgrade", "replace"} {
 		t.Run(kind, func(t *testing.T) {
 			simulate(t, func(w *sim.World) {
-				serving(w, blue, green)
+				older := strings.Replace(webCluster, "{", `{"spec": {"initialClusterVersion": "1.34"}, `, 1)
+				w.Await(w.Create(blue, older), w.Create(green, older))
+				w.Deploy(sim.Web(blue), sim.Web(green))
 				oldPools := slices.Concat(gkePools(w, blue), gkePools(w, green))
-				version, err := spec.ParseVersion(w.Cluster(blue).GetStatus().GetVersion())
-				if err != nil {
-					w.T.Fatal(err)
-				}
-				next := fmt.Sprintf("%d.%d", version.Major, version.Minor+1)
 				startRollout(w, soak, rolloutGreenFirst, map[string]string{
 					"updatePool": rolloutToLarger, "rotate": `"rotate": {}`, "upgrade": `"upgrade": {"version": "` + next + `"}`,
 					"replace": `"replace": {"spec": {"description": "new"}}`,

@@ -140,7 +140,9 @@ func (s *service) plan(ctx context.Context, target string, result edit.Result) (
 	if result.After == nil {
 		return &pb.Plan{}, nil
 	}
-	plan, err := s.cloud.Preview(ctx, result.After.Clone())
+	previewed := result.After.Clone()
+	previewed.Previewed = target
+	plan, err := s.cloud.Preview(ctx, previewed)
 	if err != nil || result.Verb == "adopt" {
 		return plan, cloudError(err)
 	}

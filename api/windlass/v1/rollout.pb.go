@@ -181,7 +181,7 @@ type Rollout struct {
 	Status *RolloutStatus `protobuf:"bytes,5,opt,name=status,proto3" json:"status,omitempty"`
 	// The clusters to change, such as `env=prod`, or `*` for all. They are fixed at creation.
 	LabelSelector string `protobuf:"bytes,6,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
-	// The clusters' order. By name unless set.
+	// The clusters' order. By name unless set. `order.clusters` is not returned: the targets show it.
 	Order *Rollout_Order `protobuf:"bytes,7,opt,name=order,proto3" json:"order,omitempty"`
 	// How long a changed cluster must stay healthy before the next takes its place. 5 minutes unless
 	// set.

@@ -107,7 +107,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(a.asClient(cmd))
 		}
 	}
-	root.AddCommand(&cobra.Command{
+	root.AddCommand(a.rolloutCommand(), &cobra.Command{
 		Use: "version", Short: "Print this program's version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			a.printf("windlass %s %s %s/%s", a.version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)

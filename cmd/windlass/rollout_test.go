@@ -1,0 +1,24 @@
+package main
+
+func testRollouts(s shell) {
+	s.piping(clusterYAML(clusterIn("rolling", "one"), 1) + "---\n" + clusterYAML(clusterIn("rolling", "two"), 1)).ok("apply -f - --wait")
+	const create = "rollout create r -p rolling -l * --soak 0 "
+	s.fails(create+"--rotate --upgrade 1.35", "give one change")
+	s.fails(create+"--rotate --allow-downtime", "give one change")
+	s.fails(create+"--pool web --set spec.machineType=e2-small", "config.machineType")
+	s.fails(create+"--pool web --set nodeCount", "PATH=VALUE")
+	s.fails(create+"--pool batch --rotate", "would refuse it")
+	s.ok(create+"--replace --set spec.network=other --order two --dry-run", "1      "+clusterIn("rolling", "two"))
+	s.ok("rollout list -p rolling", "None found")
+	s.ok(create+"--pool web --set nodeCount=2 --set spec.config.machineType=e2-small --wait", "SUCCEEDED, 2/2 done")
+	s.ok("get two/web -p rolling -o json", `"nodeCount": 2`, `"machineType": "e2-small"`)
+	s.ok("rollout get r", clusterIn("rolling", "one"))
+	s.ok("rollout delete r", "deleted")
+
+	s.fails(create+"--upgrade 1.99 --wait", "does not offer", "the rollout is FAILED")
+	s.ok("rollout pause r -o json", `"FAILED"`)
+	s.fails("rollout delete r", "cancel it first")
+	s.fails("rollout resume r --skip-failed --wait", "1/2 done")
+	s.ok("rollout cancel r", "CANCELLED")
+	s.ok("rollout list", "projects/rolling/rollouts/r", "upgrade to 1.99")
+}
