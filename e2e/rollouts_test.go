@@ -112,7 +112,7 @@ func TestRolloutOfEachKindGoesInTurnAndFailsNoRequest(t *testing.T) {
 	for _, kind := range []string{"updatePool", "rotate", "upgrade", "replace"} {
 		t.Run(kind, func(t *testing.T) {
 			simulate(t, func(w *sim.World) {
-				older := strings.Replace(webCluster, "{", `{"spec": {"initialClusterVersion": "1.34"}, `, 1)
+				older := strings.Replace(webCluster, "{", `{"spec": {"initialClusterVersion": "1.34", "releaseChannel": {"channel": "REGULAR"}}, `, 1)
 				w.Await(w.Create(blue, older), w.Create(green, older))
 				w.Deploy(sim.Web(blue), sim.Web(green))
 				oldPools := slices.Concat(gkePools(w, blue), gkePools(w, green))
@@ -204,8 +204,6 @@ func TestRolloutHaltsWhenAClusterSickensInItsSoak(t *testing.T) {
 	t.Parallel()
 	sim.Run(t, sim.Options{Resync: time.Hour}, func(w *sim.World) {
 		serving(w, blue, green)
-		w.Await(w.Do(blue, "rotate", ""))
-		before := len(rolloutWrites(w))
 		startRollout(w, 15*time.Second, `"updatePool": {"nodePoolId": "web", "nodePool": {"nodeCount": 4}}`)
 		awaitRolloutTarget(w, 0, pb.RolloutTarget_SOAKING)
 		var faults emulator.Faults
@@ -216,11 +214,11 @@ func TestRolloutHaltsWhenAClusterSickensInItsSoak(t *testing.T) {
 		}
 		wantRolloutUntouched(w, green)
 
-		w.Inject(emulator.Faults{})
+		w.Cloud.ClearFaults()
 		time.Sleep(5 * time.Second)
 		steerRollout(w, "resume", "")
 		awaitRollout(w, pb.RolloutStatus_SUCCEEDED)
-		if writes := rolloutWrites(w); len(writes) != before+2 {
+		if writes := rolloutWrites(w); len(writes) != 2 {
 			w.T.Errorf("a change that was made was made again: %v", writes)
 		}
 	})

@@ -72,23 +72,31 @@ func (p *pass) proceed(ctx context.Context, upcoming []*pb.RolloutTarget) error 
 	case status.Succeeded+status.Skipped == status.Total:
 		status.State, status.EndTime = pb.RolloutStatus_SUCCEEDED, timestamppb.New(p.db.Now())
 		return nil
-	case len(upcoming) == 0:
-		return nil
 	}
-	stage := slices.Concat(status.Targets, upcoming)[0].Stage
-	upcoming = slices.DeleteFunc(upcoming, func(t *pb.RolloutTarget) bool { return t.Stage != stage })
-	return p.db.LoadTargets(ctx, upcoming, func(target *pb.RolloutTarget, cluster *record.Cluster) error {
-		edit.StartAttempt(target, p.db.Now())
-		target.BackendServices = servingOn(cluster)
-		status.Targets = append(status.Targets, target)
-		return nil
-	})
+	for _, target := range upcoming {
+		if len(status.Targets) > 0 && status.Targets[0].Stage != target.Stage {
+			break
+		}
+		if err := p.db.Recheck(ctx, target.Cluster); err != nil {
+			return err
+		}
+		target.State, status.Targets = pb.RolloutTarget_STARTING, append(status.Targets, target)
+	}
+	return nil
 }
 
 func (p *pass) advance(ctx context.Context, target *pb.RolloutTarget) error {
 	switch target.State {
 	case pb.RolloutTarget_CHANGING:
 		return p.change(ctx, target)
+	case pb.RolloutTarget_STARTING:
+		return p.db.LoadTargets(ctx, []*pb.RolloutTarget{target}, func(_ *pb.RolloutTarget, cluster *record.Cluster) error {
+			if cluster == nil || !cluster.Due {
+				target.BackendServices = servingOn(cluster)
+				edit.StartAttempt(target, p.db.Now())
+			}
+			return nil
+		})
 	case pb.RolloutTarget_SOAKING, pb.RolloutTarget_VERIFYING:
 		return p.db.LoadTargets(ctx, []*pb.RolloutTarget{target}, func(_ *pb.RolloutTarget, cluster *record.Cluster) error {
 			return p.soak(ctx, target, cluster)

@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/server/auth"
+	"github.com/windlass/windlass/store/record"
 )
 
 const (
@@ -28,6 +29,23 @@ func (f *fixture) until(name, path, want string) (r reply) {
 		}
 	}
 	return r
+}
+
+// untilWritten makes passes that change nothing, until a rollout has written to the cluster.
+func (f *fixture) untilWritten(rollout string) {
+	f.t.Helper()
+	beat, err := f.store.Heartbeat(f.t.Context(), "worker", time.Hour)
+	f.ok(err)
+	for deadline := time.Now().Add(time.Minute); f.must("GET", rollout, "").at("status.targets.0.operation") == ""; time.Sleep(10 * time.Millisecond) {
+		before, err := f.store.Load(f.t.Context(), cluster)
+		f.ok(err)
+		for _, lease := range beat.Leases {
+			err = f.store.Commit(f.t.Context(), lease, before, record.Pass{After: before.Clone()})
+		}
+		if time.Now().After(deadline) {
+			f.t.Fatalf("%s made no write: %v", rollout, err)
+		}
+	}
 }
 
 func TestRolloutsNeedTheRoleInEveryProjectTouched(t *testing.T) {
@@ -61,7 +79,7 @@ func TestRolloutsNeedTheRoleInEveryProjectTouched(t *testing.T) {
 	f.expect(f.must("GET", "projects/q/rollouts", ""), "rollouts.#", "1", "rollouts.0.status.total", "2")
 	f.expect(f.send("outsider", "GET", "projects/q/auditEntries", ""), "auditEntries.0.method", "CreateRollout", "auditEntries.0.resource", wide)
 
-	f.until("projects/p/locations/-/operations", "operations.#", "4")
+	f.untilWritten(own)
 	if audit := f.must("GET", "projects/p/auditEntries", "").body; !strings.Contains(strings.ReplaceAll(audit, " ", ""), `["allowDowntime","rollout=`+own+`"]`) {
 		t.Errorf("the replacement is not audited as the rollout's: %s", audit)
 	}
@@ -111,7 +129,7 @@ func TestARolloutsTargetsAreFixedAndItsCallsSafeToRepeat(t *testing.T) {
 	const name, create = "projects/p/rollouts/r", "projects/p/rollouts?rolloutId=r"
 	f.expect(f.must("POST", create+"&requestId=1", rotateProd), "uid", f.must("POST", create+"&requestId=1", rotateProd).at("uid"))
 	f.expect(f.send("root", "POST", create, rotateProd), "code", "6")
-	f.until("projects/p/locations/-/operations", "operations.#", "4")
+	f.untilWritten(name)
 	for _, id := range []string{"b", "a"} {
 		f.must("POST", parent+"/clusters/"+id+":release", "")
 	}

@@ -100,18 +100,20 @@ const (
 	RolloutTarget_STATE_UNSPECIFIED RolloutTarget_State = 0
 	// Not touched.
 	RolloutTarget_PENDING RolloutTarget_State = 1
+	// Started. A fresh reading of where the cluster serves is awaited.
+	RolloutTarget_STARTING RolloutTarget_State = 2
 	// Its operation is open.
-	RolloutTarget_CHANGING RolloutTarget_State = 2
+	RolloutTarget_CHANGING RolloutTarget_State = 3
 	// Changed, and being watched.
-	RolloutTarget_SOAKING RolloutTarget_State = 3
+	RolloutTarget_SOAKING RolloutTarget_State = 4
 	// The soak is over, and a fresh reading of the cluster is awaited.
-	RolloutTarget_VERIFYING RolloutTarget_State = 4
+	RolloutTarget_VERIFYING RolloutTarget_State = 5
 	// Changed, and healthy throughout its soak.
-	RolloutTarget_SUCCEEDED RolloutTarget_State = 5
+	RolloutTarget_SUCCEEDED RolloutTarget_State = 6
 	// The change was refused, failed or was rolled back, or the cluster turned unhealthy.
-	RolloutTarget_FAILED RolloutTarget_State = 6
+	RolloutTarget_FAILED RolloutTarget_State = 7
 	// Failed, and then passed over on request.
-	RolloutTarget_SKIPPED RolloutTarget_State = 7
+	RolloutTarget_SKIPPED RolloutTarget_State = 8
 )
 
 // Enum value maps for RolloutTarget_State.
@@ -119,22 +121,24 @@ var (
 	RolloutTarget_State_name = map[int32]string{
 		0: "STATE_UNSPECIFIED",
 		1: "PENDING",
-		2: "CHANGING",
-		3: "SOAKING",
-		4: "VERIFYING",
-		5: "SUCCEEDED",
-		6: "FAILED",
-		7: "SKIPPED",
+		2: "STARTING",
+		3: "CHANGING",
+		4: "SOAKING",
+		5: "VERIFYING",
+		6: "SUCCEEDED",
+		7: "FAILED",
+		8: "SKIPPED",
 	}
 	RolloutTarget_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
 		"PENDING":           1,
-		"CHANGING":          2,
-		"SOAKING":           3,
-		"VERIFYING":         4,
-		"SUCCEEDED":         5,
-		"FAILED":            6,
-		"SKIPPED":           7,
+		"STARTING":          2,
+		"CHANGING":          3,
+		"SOAKING":           4,
+		"VERIFYING":         5,
+		"SUCCEEDED":         6,
+		"FAILED":            7,
+		"SKIPPED":           8,
 	}
 )
 
@@ -1538,7 +1542,7 @@ const file_windlass_v1_rollout_proto_rawDesc = "" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
 	"\tSUCCEEDED\x10\x04\x12\r\n" +
-	"\tCANCELLED\x10\x05\"\xf3\x04\n" +
+	"\tCANCELLED\x10\x05\"\x82\x05\n" +
 	"\rRolloutTarget\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1f\n" +
 	"\vcluster_uid\x18\x02 \x01(\tR\n" +
@@ -1556,17 +1560,18 @@ const file_windlass_v1_rollout_proto_rawDesc = "" +
 	"start_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12>\n" +
 	"\rsoak_end_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\vsoakEndTime\x12)\n" +
-	"\x10backend_services\x18\f \x03(\tR\x0fbackendServices\"}\n" +
+	"\x10backend_services\x18\f \x03(\tR\x0fbackendServices\"\x8b\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPENDING\x10\x01\x12\f\n" +
-	"\bCHANGING\x10\x02\x12\v\n" +
-	"\aSOAKING\x10\x03\x12\r\n" +
-	"\tVERIFYING\x10\x04\x12\r\n" +
-	"\tSUCCEEDED\x10\x05\x12\n" +
+	"\bSTARTING\x10\x02\x12\f\n" +
+	"\bCHANGING\x10\x03\x12\v\n" +
+	"\aSOAKING\x10\x04\x12\r\n" +
+	"\tVERIFYING\x10\x05\x12\r\n" +
+	"\tSUCCEEDED\x10\x06\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x06\x12\v\n" +
-	"\aSKIPPED\x10\a\"\xd3\x01\n" +
+	"\x06FAILED\x10\a\x12\v\n" +
+	"\aSKIPPED\x10\b\"\xd3\x01\n" +
 	"\x14CreateRolloutRequest\x12\x1c\n" +
 	"\x06parent\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x06parent\x12#\n" +
 	"\n" +
