@@ -18,6 +18,7 @@ import (
 	"github.com/windlass/windlass/cmd/windlass/internal/cli"
 	"github.com/windlass/windlass/server"
 	"github.com/windlass/windlass/server/auth"
+	"github.com/windlass/windlass/server/dashboard"
 	"github.com/windlass/windlass/store"
 	"github.com/windlass/windlass/store/embedded"
 	"github.com/windlass/windlass/workers"
@@ -78,7 +79,8 @@ func (r *replica) serve(ctx context.Context, database *store.Store) error {
 	if err != nil {
 		return err
 	}
-	api, err := server.New(server.Config{Store: database, Cloud: loop, Auth: r.auth, Logger: r.logger, Registry: registry, TLS: r.tls, Hosts: r.hosts})
+	api, err := server.New(server.Config{Store: database, Cloud: loop, Auth: r.auth, Logger: r.logger, Registry: registry, TLS: r.tls, Hosts: r.hosts,
+		Dashboard: dashboard.Handler()})
 	if err != nil {
 		return err
 	}
