@@ -1,0 +1,47 @@
+package outside
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/windlass/windlass/internal/testenv"
+)
+
+// browse runs a script that drives Chromium.
+func browse(t testing.TB, s system, script string) string {
+	t.Helper()
+	return output(t, program(t, ".", []string{
+		"CHROMIUM=" + testenv.Program(t, "chromium"), "SERVER=" + s.url, "CLOUD=" + s.cloud, "ADMIN_TOKEN=" + adminToken, "VIEWER_TOKEN=" + viewerToken,
+	}, "node", script))
+}
+
+func TestDashboard(t *testing.T) {
+	t.Parallel()
+	nodeModule(t, "e2e/outside", "playwright-core")
+	t.Log(browse(t, start(t), "dashboard.test.js"))
+}
+
+// BenchmarkDashboard opens the fleet page of 10,000 clusters in 100 projects, each time in a new browser.
+// The fleet is paused, so each is stored with its one pool, and none is created.
+func BenchmarkDashboard(b *testing.B) {
+	nodeModule(b, "e2e/outside", "playwright-core")
+	s := start(b, "--resync=1h")
+	send(b, http.MethodPatch, s.url+"/v1/fleet", `{"paused": true}`, nil)
+	for i := range 10_000 {
+		send(b, http.MethodPost, fmt.Sprintf("%s/v1/projects/project-%02d/locations/us-central1/clusters?clusterId=cluster-%04d", s.url, i%100, i),
+			`{"labels": {"env": "prod"}, "spec": {"releaseChannel": {"channel": "REGULAR"}}, "nodePools": {"web": {"nodeCount": 3}}}`, nil)
+	}
+	totals := map[string]float64{}
+	for b.Loop() {
+		var figures map[string]float64
+		check(b, json.Unmarshal([]byte(browse(b, s, "dashboard.bench.js")), &figures))
+		for unit, value := range figures {
+			totals[unit] += value
+		}
+	}
+	for unit, total := range totals {
+		b.ReportMetric(total/float64(b.N), unit)
+	}
+}
