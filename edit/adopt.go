@@ -22,7 +22,7 @@ func Discover(project string, observed *containerpb.Cluster) *pb.Cluster {
 			continue
 		}
 		id := poolID(pool, func(id string) bool { return cluster.NodePools[id] == nil })
-		cluster.NodePools[id] = &pb.NodePool{Name: name + "/nodePools/" + id, Spec: spec.AdoptPool(pool)}
+		cluster.NodePools[id] = &pb.NodePool{Name: name + "/nodePools/" + id, Spec: spec.AdoptPool(observed, pool)}
 	}
 	return cluster
 }
@@ -60,7 +60,7 @@ func AdoptCluster(request *pb.AdoptClusterRequest, observed *containerpb.Cluster
 		if err != nil {
 			return err
 		}
-		return d.adoptPools(pools)
+		return d.adoptPools(observed, pools)
 	}}
 }
 
@@ -119,7 +119,7 @@ func (d *draft) adoptAgain(observed *containerpb.Cluster, observeOnly bool) erro
 	return err
 }
 
-func (d *draft) adoptPools(pools []*containerpb.NodePool) error {
+func (d *draft) adoptPools(cluster *containerpb.Cluster, pools []*containerpb.NodePool) error {
 	ours := map[string]bool{d.After.Memory.Placeholder: true}
 	for _, p := range d.After.Pools {
 		for _, member := range p.Memory.Members {
@@ -144,7 +144,7 @@ func (d *draft) adoptPools(pools []*containerpb.NodePool) error {
 			return err
 		}
 		c := d.touchCluster()
-		p, _ := d.setPool(&pb.NodePool{Name: name, Spec: spec.AdoptPool(observed)})
+		p, _ := d.setPool(&pb.NodePool{Name: name, Spec: spec.AdoptPool(cluster, observed)})
 		p.Resource.Status = &pb.NodePoolStatus{State: pb.State_RUNNING, Observed: packed, GkeNodePool: observed.GetName(), Version: observed.GetVersion()}
 		p.Requests = record.PoolRequests{WithCluster: c.Generation}
 		p.Memory = record.PoolMemory{Serial: p.Memory.Serial, Members: []*record.Member{

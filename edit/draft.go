@@ -89,8 +89,16 @@ func (d *draft) touchPool(name string) *record.Pool {
 	p.Resource.Reconciling, c.Resource.Reconciling = true, true
 	if !IsPool(d.target) {
 		p.Requests.WithCluster = c.Generation
+	} else if creationFailed(c) {
+		// The pool may be what GKE refused, so the creation is tried again.
+		StampCluster(c, d.now)
 	}
 	return p
+}
+
+func creationFailed(c *record.Cluster) bool {
+	recreating := c.Memory.Teardown != nil && c.Memory.Teardown.Phase == record.Recreating
+	return c.Resource.GetStatus().GetState() == pb.State_FAILED && (unsent(c) || recreating)
 }
 
 // exists reports whether the target does.

@@ -90,6 +90,7 @@ func after(t *testing.T, c *record.Cluster, edits ...edit.Edit) *record.Cluster 
 
 func moving(c *record.Cluster) {
 	c.Pools[1].Memory.Move = &record.Move{Kind: record.Rotate, Admitted: true}
+	c.Pools[1].Memory.Applied, c.Pools[1].Memory.Members = []byte{1}, []*record.Member{{Name: "old"}}
 }
 
 func tearing(phase record.TeardownPhase) func(*record.Cluster) {

@@ -119,12 +119,6 @@ func Resume(request *pb.ResumeRequest) Edit {
 	})
 }
 
-// canRollBack reports whether a move still has old nodes to go back to. GKE's own roll does not.
-func canRollBack(p *record.Pool) bool {
-	move, members := p.Memory.Move, p.Memory.Members
-	return move != nil && len(members) > 0 && !members[0].Deleting && (move.Kind != record.InPlace || !move.Checked)
-}
-
 func canRollBackRemoval(c *record.Cluster) bool {
 	return liveRemoval(c) != nil && (c.Memory.Teardown == nil || c.Memory.Teardown.Phase == record.Draining)
 }
@@ -141,9 +135,9 @@ func Rollback(request *pb.RollbackRequest) Edit {
 		}
 		rollBack(d.controls())
 		possible := !IsPool(d.target) && canRollBackRemoval(d.before)
-		for _, p := range d.touchPools(canRollBack) {
+		for _, p := range d.touchPools((*record.Pool).CanRollBack) {
 			rollBack(&p.Requests.Controls)
-			possible = possible || canRollBack(p)
+			possible = possible || p.CanRollBack()
 		}
 		if !possible {
 			return notNow("NOTHING_TO_ROLL_BACK", "", "%s has nothing under way that can still be undone; to go back to an earlier declaration, call RestoreRevision (:restore)", d.target)

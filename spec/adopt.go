@@ -39,10 +39,17 @@ var usual = map[string]string{
 	"networkTier":                                    `"NETWORK_TIER_DEFAULT"`,
 }
 
-// AdoptPool returns a short spec that a live pool already meets.
-func AdoptPool(observed *containerpb.NodePool) *gkev1.NodePool {
+// AdoptPool returns a short spec that a live pool already meets. A version or zones that are the
+// cluster's are left out, so that the pool goes on following it.
+func AdoptPool(cluster *containerpb.Cluster, observed *containerpb.NodePool) *gkev1.NodePool {
 	pool := respelled(inheritedPool(observed))
 	dropMirrors(pool)
+	if observed.GetVersion() == controlPlaneVersion(cluster) {
+		pool.Version = nil
+	}
+	if inClusterZones(cluster, observed) {
+		pool.Locations = nil
+	}
 	if config := pool.GetConfig(); config != nil {
 		if config.GetMetadata()[legacyEndpoints] == "true" {
 			delete(config.Metadata, legacyEndpoints)

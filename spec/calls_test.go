@@ -30,9 +30,9 @@ func TestPoolCalls(t *testing.T) {
 	}{
 		{"reserved labels stay", ``, `config: {resourceLabels: {team: b}}`, `etag: e, config: {resourceLabels: {team: a, goog-x: g, windlass-id: w}}`,
 			[]string{`etag: e, resourceLabels: {labels: {team: b, goog-x: g, windlass-id: w}}`}},
-		{"GKE's taints are not sent back", ``, `config: {taints: [{key: a, effect: NO_EXECUTE}]}`,
+		{"GKE's taints are not sent back", ``, `config: {taints: [{key: a, effect: NO_SCHEDULE}]}`,
 			`config: {machineType: g2-standard-4, taints: [{key: nvidia.com/gpu, effect: NO_SCHEDULE}, {key: theirs, effect: NO_SCHEDULE}]}`,
-			[]string{`taints: {taints: [{key: theirs, effect: NO_SCHEDULE}, {key: a, effect: NO_EXECUTE}]}`}},
+			[]string{`taints: {taints: [{key: theirs, effect: NO_SCHEDULE}, {key: a, effect: NO_SCHEDULE}]}`}},
 		{"only our label goes", `config: {labels: {a: b}}`, ``, `config: {labels: {a: b, windlass/pool: web, sandbox.gke.io/runtime: gvisor}}`,
 			[]string{`labels: {labels: {windlass/pool: web}}`}},
 		{"the last tag goes", `config: {tags: [a]}`, ``, `config: {tags: [a]}`, []string{`tags: {}`}},

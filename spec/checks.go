@@ -229,8 +229,8 @@ func checkRange(path string, value protoreflect.Value) error {
 }
 
 func checkTimeOfDay(path string, value protoreflect.Value) error {
-	if _, err := time.Parse(timeOfDay, value.String()); err != nil {
-		return refuse(path, `write the time in UTC as "HH:MM"`)
+	if _, err := time.Parse(timeOfDay, value.String()); err != nil && value.String() != "" {
+		return refuse(path, `write the time in UTC as "HH:MM", or "" for no window`)
 	}
 	return nil
 }

@@ -196,5 +196,9 @@ func (f *field) difference(path string, cause Cause, wanted, found string) Diffe
 		slices.Equal(controlPlaneLogs.FindAllString(wanted, -1), controlPlaneLogs.FindAllString(found, -1)) {
 		d.Disruption = NoDisruption
 	}
+	// On running nodes, this taint would evict every pod at once, whatever its budget.
+	if f.path == "config.taints" && f.rule.Method == rules.UpdateNodePool && wanted != null && strings.HasSuffix(path, `:NO_EXECUTE"]`) {
+		d.Class = Rotate
+	}
 	return d
 }

@@ -132,7 +132,7 @@ func TestPoolSpellings(t *testing.T) {
 			`config: {accelerators: [{acceleratorType: t4, acceleratorCount: 1, gpuDriverInstallationConfig: {gpuDriverVersion: DEFAULT}}],
 			taints: [{key: nvidia.com/gpu, value: present, effect: NO_SCHEDULE}, {key: team, effect: NO_SCHEDULE}]}`, ""},
 		{"taint's value", `config: {taints: [{key: a, effect: NO_EXECUTE}]}`, `config: {taints: [{key: a, value: b, effect: NO_EXECUTE}]}`,
-			`config.taints["a:NO_EXECUTE"] edited update`},
+			`config.taints["a:NO_EXECUTE"] edited rotate`},
 		{"leading v", `version: v1.33.3-gke.100`, `version: 1.33.3-gke.100`, ""},
 		{"auto-upgraded", `version: 1.33.4-gke.100`, `version: 1.33.4-gke.900`, ""},
 		{"numbers, not letters", `version: 1.33.10`, `version: 1.33.9-gke.900`, "version edited rotate"},

@@ -198,6 +198,18 @@ func tidy(m proto.Message) {
 		if m.GetDatabaseEncryption().GetState() == gkev1.DatabaseEncryption_DECRYPTED {
 			m.DatabaseEncryption.KeyName = nil
 		}
+		tidyMaintenance(m.GetMaintenancePolicy())
+	}
+}
+
+// tidyMaintenance turns a daily window with no start, which stands for no window, into none.
+func tidyMaintenance(policy *gkev1.MaintenancePolicy) {
+	window := policy.GetWindow()
+	if daily := window.GetDailyMaintenanceWindow(); daily == nil || daily.GetStartTime() != "" {
+		return
+	}
+	if window.Policy = nil; proto.Size(window) == 0 {
+		policy.Window = nil
 	}
 }
 

@@ -213,7 +213,7 @@ func TestASpecMeetsItself(t *testing.T) {
 		if cluster, ok := live.(*containerpb.Cluster); ok {
 			expect(t, Compare(AdoptCluster(cluster), live, nil))
 		} else {
-			expect(t, Compare(AdoptPool(live.(*containerpb.NodePool)), live, nil))
+			expect(t, Compare(AdoptPool(nil, live.(*containerpb.NodePool)), live, nil))
 		}
 	})
 }

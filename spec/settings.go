@@ -224,6 +224,10 @@ func effective(cluster *containerpb.Cluster, path string) string {
 		return quote(cmp.Or(cluster.GetNetworkConfig().GetNetwork(), cluster.GetNetwork()))
 	case "subnetwork":
 		return quote(cmp.Or(cluster.GetNetworkConfig().GetSubnetwork(), cluster.GetSubnetwork()))
+	case "maintenancePolicy.window.dailyMaintenanceWindow.startTime":
+		if window := cluster.GetMaintenancePolicy().GetWindow(); window.GetPolicy() != nil && window.GetDailyMaintenanceWindow() == nil {
+			return `"a recurring window"`
+		}
 	case "binaryAuthorization.enabled":
 		if mode := cluster.GetBinaryAuthorization().GetEvaluationMode(); mode != 0 {
 			return strconv.FormatBool(mode != containerpb.BinaryAuthorization_DISABLED)

@@ -85,8 +85,7 @@ func dropMachineDerived(pool *gkev1.NodePool) {
 func RecreatedPool(oldCluster *containerpb.Cluster, old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *containerpb.NodePool {
 	pool := successor(old, want, base)
 	pool.Version = nil
-	zones := func(zones []string) []string { return slices.Sorted(slices.Values(zones)) }
-	if len(want.GetLocations()) == 0 && slices.Equal(zones(old.GetLocations()), zones(oldCluster.GetLocations())) {
+	if len(want.GetLocations()) == 0 && inClusterZones(oldCluster, old) {
 		pool.Locations = nil
 	}
 	network, wanted := pool.GetNetworkConfig(), want.GetNetworkConfig()
@@ -103,6 +102,10 @@ func RecreatedPool(oldCluster *containerpb.Cluster, old *containerpb.NodePool, w
 		network.PodRange = nil
 	}
 	return converted(pool, &containerpb.NodePool{})
+}
+
+func inClusterZones(cluster *containerpb.Cluster, pool *containerpb.NodePool) bool {
+	return slices.Equal(slices.Sorted(slices.Values(pool.GetLocations())), slices.Sorted(slices.Values(cluster.GetLocations())))
 }
 
 // Recreated returns the cluster to create once a live one is deleted: the spec, over what others
@@ -125,6 +128,28 @@ func Recreated(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline) *co
 	drop(cluster, notAtCreation)
 	tidy(cluster)
 	return converted(cluster, &containerpb.Cluster{})
+}
+
+// InheritedLater returns what others set on a replaced cluster, but no create request can carry. Each
+// spec takes one call. Ranges belong to a subnetwork, so none moves to another.
+func InheritedLater(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline) []*gkev1.Cluster {
+	inherited, diffs := converted(old, &gkev1.Cluster{}), Compare(want, old, base)
+	if slices.ContainsFunc(diffs, func(d Difference) bool {
+		return d.Cause != Released && (d.Path == "network" || d.Path == "subnetwork")
+	}) || want.GetIpAllocationPolicy().GetCreateSubnetwork() {
+		return nil
+	}
+	newOverlay(want, inherited).apply(diffs)
+	policy := inherited.GetIpAllocationPolicy()
+	var later []*gkev1.Cluster
+	if names := policy.GetAdditionalPodRangesConfig().GetPodRangeNames(); len(names) > 0 {
+		ranges := &gkev1.AdditionalPodRangesConfig{PodRangeNames: names}
+		later = append(later, &gkev1.Cluster{IpAllocationPolicy: &gkev1.IPAllocationPolicy{AdditionalPodRangesConfig: ranges}})
+	}
+	if configs := policy.GetAdditionalIpRangesConfigs(); len(configs) > 0 && len(want.GetIpAllocationPolicy().GetAdditionalIpRangesConfigs()) == 0 {
+		later = append(later, &gkev1.Cluster{IpAllocationPolicy: &gkev1.IPAllocationPolicy{AdditionalIpRangesConfigs: configs}})
+	}
+	return later
 }
 
 // autopilotsOwn are the fields that Autopilot reports, but decides itself.

@@ -78,7 +78,7 @@ func TestRecreated(t *testing.T) {
 }
 
 func TestAdoption(t *testing.T) {
-	expectMessage(t, AdoptPool(livePool(`name: runners, version: 1.33.1-gke.1, initialNodeCount: 3, management: {autoRepair: true},
+	expectMessage(t, AdoptPool(nil, livePool(`name: runners, version: 1.33.1-gke.1, initialNodeCount: 3, management: {autoRepair: true},
 		config: {machineType: e2-medium, diskSizeGb: 100, metadata: {disable-legacy-endpoints: "true"}, windowsNodeConfig: {},
 			labels: {windlass/pool: web}, resourceLabels: {windlass-id: x, goog-x: g}, kubeletConfig: {cpuCfsQuota: false}}`)),
 		`version: 1.33.1-gke.1, management: {autoUpgrade: false}, config: {machineType: e2-medium, kubeletConfig: {cpuCfsQuota: false}}`)

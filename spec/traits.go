@@ -62,7 +62,7 @@ var traitRows = []struct {
 	{`resourceGroupId virtualNetworkId subnetId endpointSubnetId serviceLoadBalancerSubnetId tenantId applicationId`,
 		func(f *field) { f.meets = sameLetters }},
 	{`recurrence`, func(f *field) { f.meets = sameRecurrence }},
-	{`dailyMaintenanceWindow.startTime`, func(f *field) { f.filled, f.meets, f.respell = true, sameTimeOfDay, respellTimeOfDay }},
+	{`dailyMaintenanceWindow.startTime`, func(f *field) { f.meets, f.respell = sameTimeOfDay, respellTimeOfDay }},
 	{`cpuCfsQuotaPeriod imageMinimumGcAge imageMaximumGcAge maxContainerRestartPeriod`, func(f *field) { f.meets = sameDuration }},
 	{`oauthScopes`, func(f *field) { f.permanent, f.respell = true, expandScope }},
 	{napDefaults + `oauthScopes`, func(f *field) { f.meets = meetsScopes }},

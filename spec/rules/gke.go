@@ -54,7 +54,8 @@ var cluster = Table{
 	desired("releaseChannel", "desired_release_channel"),
 	desired("gkeAutoUpgradeConfig", "gke_auto_upgrade_config"),
 	desired("rollbackSafeUpgrade", "desired_rollback_safe_upgrade"),
-	call("maintenancePolicy", SetMaintenancePolicy, "maintenance_policy"),
+	call("maintenancePolicy", SetMaintenancePolicy, "maintenance_policy").
+		note("An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind."),
 	desired("initialClusterVersion", "desired_master_version").disrupts(ControlPlaneDown).
 		note("The least version of the control plane. Raising it upgrades one minor version at a time."),
 
@@ -153,7 +154,8 @@ var nodePool = Table{
 	call("nodeDrainConfig", UpdateNodePool, "node_drain_config"),
 	call("maintenancePolicy", UpdateNodePool, "maintenance_policy"),
 	call("config.labels", UpdateNodePool, "labels.labels"),
-	call("config.taints", UpdateNodePool, "taints.taints"),
+	call("config.taints", UpdateNodePool, "taints.taints").
+		note("Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once."),
 	call("config.taintConfig", UpdateNodePool, "taint_config"),
 	call("config.tags", UpdateNodePool, "tags.tags"),
 	call("config.resourceManagerTags", UpdateNodePool, "resource_manager_tags"),

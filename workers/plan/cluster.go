@@ -38,7 +38,7 @@ func (c *cluster) plan() {
 		p.absorbResults()
 	}
 	if c.Cloud.Err != nil {
-		c.unread()
+		c.unread(c.Resource.GetReconciling())
 		return
 	}
 	c.identify()
@@ -57,14 +57,14 @@ func (c *cluster) plan() {
 }
 
 // unread leaves everything as it stood: a cloud that cannot be read is not an empty one.
-func (c *cluster) unread() {
-	message := "cannot read the cluster: " + c.Cloud.Err.Message
-	if !c.Resource.GetReconciling() && !c.live(c.changed) {
-		c.warn(string(c.Cloud.Err.Kind), "%s", message)
+func (s *subject) unread(reconciling bool) {
+	message := "cannot read the cluster: " + s.Cloud.Err.Message
+	if !reconciling && !s.live(s.changed) {
+		s.warn(string(s.Cloud.Err.Kind), "%s", message)
 		return
 	}
-	c.setback(c.Cloud.Err.Kind, message)
-	c.retryIn(backoff(c.Cloud.Err.Kind, 3, c.name+stamp(c.Now)))
+	s.setback(s.Cloud.Err.Kind, message)
+	s.retryIn(backoff(s.Cloud.Err.Kind, 3, s.cluster.Resource.GetName()+stamp(s.Now)))
 }
 
 // identify decides whether the cloud's cluster of this name is ours.
@@ -104,6 +104,8 @@ func (c *cluster) settle(done *record.Call) {
 		}
 	case done != nil && len(done.Paths) > 0:
 		memory.Baseline = spec.Settle(memory.Baseline, unmarshal(done.Spec, &gkev1.Cluster{}), c.observed, done.Paths)
+	case done != nil && done.Key == inheritKey && len(memory.Inherited) > 0:
+		memory.Inherited = memory.Inherited[1:]
 	case done != nil:
 		c.checkUpgrade(done)
 	}
@@ -165,6 +167,7 @@ func (c *cluster) converge() {
 		c.Memory.Applied = marshal(want)
 	}
 
+	c.inherit()
 	c.update(ofClass(work, spec.Update))
 	for _, p := range c.pools {
 		p.plan()
@@ -188,7 +191,7 @@ func (c *cluster) refuseReplacement(work []spec.Difference) bool {
 // update takes the first call that can be made. One that is refused, or waits for the window, does
 // not hold up those after it.
 func (c *cluster) update(work []spec.Difference) {
-	upgrading := slices.ContainsFunc(work, isClusterVersion)
+	upgrading, upgradable := slices.ContainsFunc(work, isClusterVersion), c.inWantedChannel(work)
 	work = slices.DeleteFunc(work, isClusterVersion)
 	if !c.spreadPools(work) {
 		work = slices.DeleteFunc(work, isLocations)
@@ -203,7 +206,11 @@ func (c *cluster) update(work []spec.Difference) {
 			break
 		}
 	}
-	c.upgrade(upgrading)
+	if upgrading {
+		c.upgrade(upgradable)
+	} else {
+		c.leadPools()
+	}
 }
 
 // quiet reports whether no pool is moving pods, which needs the control plane and the nodes left alone.

@@ -45,6 +45,12 @@ func (c *cluster) create() {
 	if pools := request.GetNodePools(); len(pools) == 1 && pools[0].GetName() == placeholderName {
 		c.Memory.Placeholder = placeholderName
 	}
+	c.Memory.Inherited = nil
+	if model, _ := modelOf(c.Memory.Teardown); model != nil {
+		for _, part := range spec.InheritedLater(model, c.Resource.GetSpec(), c.Memory.Baseline) {
+			c.Memory.Inherited = append(c.Memory.Inherited, marshal(part))
+		}
+	}
 	for p, member := range members {
 		p.Memory.Members, p.Memory.Move = []*record.Member{member}, nil
 		if c.Memory.Teardown == nil {
@@ -96,6 +102,27 @@ func (c *cluster) creation(teardown *record.Teardown) (*containerpb.Cluster, map
 		request.NodePools = append(request.NodePools, placeholder)
 	}
 	return request, members, true
+}
+
+const inheritKey = "inherit"
+
+// inherit gives a replacement what its creation could not carry. None of that becomes managed.
+func (c *cluster) inherit() {
+	for ; len(c.Memory.Inherited) > 0; c.Memory.Inherited = c.Memory.Inherited[1:] {
+		part := unmarshal(c.Memory.Inherited[0], &gkev1.Cluster{})
+		calls := spec.ClusterCalls(c.name, part, c.observed, spec.Compare(part, c.observed, nil))
+		if len(calls) == 0 {
+			continue
+		}
+		fields := some(calls[0].Paths)
+		if last, failed := c.Memory.Setbacks[inheritKey]; failed && last.RetryAt.IsZero() {
+			c.event("NOT_INHERITED", "GKE refused the old cluster's %s: %s", fields, last.Message)
+			delete(c.Memory.Setbacks, inheritKey)
+			continue
+		}
+		c.call("", inheritKey, "UPDATE", "restoring the old cluster's "+fields, calls[0].Request)
+		return
+	}
 }
 
 // modelOf returns the cluster that is being replaced, if any, and its pools' nodes in each zone.

@@ -21,7 +21,7 @@ const (
 // sift reports drift and warnings, and returns the differences to act on.
 func (s *subject) sift(differences []spec.Difference) (work []spec.Difference) {
 	maps.DeleteFunc(s.progress.Mends, func(_ string, mend record.Mend) bool {
-		return s.live(s.changed) || s.Now.Sub(mend.Last) > mendMemory
+		return mend.Generation != s.changed || s.Now.Sub(mend.Last) > mendMemory
 	})
 	for _, d := range differences {
 		field := "spec." + d.Path
@@ -60,7 +60,7 @@ func (s *subject) mended(field string) {
 			if s.progress.Mends == nil {
 				s.progress.Mends = map[string]record.Mend{}
 			}
-			s.progress.Mends[field] = record.Mend{Count: s.progress.Mends[field].Count + 1, Last: s.Now}
+			s.progress.Mends[field] = record.Mend{Generation: s.changed, Count: s.progress.Mends[field].Count + 1, Last: s.Now}
 		}
 	}
 }

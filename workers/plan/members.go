@@ -174,14 +174,34 @@ func (p *pool) first(report *subject, cluster, old *containerpb.Cluster, sizes m
 	request.InitialNodeCount = p.startingSize(request, zonesOf(request, cluster))
 	if spec.IsAlias(request.GetVersion()) {
 		request.Version = ""
-	} else if cluster.GetCurrentMasterVersion() != "" {
-		// Otherwise GKE picks the control plane's version, and resolves this one against it.
-		var ok bool
-		if request.Version, ok = p.resolveVersion(report, cluster); !ok {
-			return nil, nil, false
-		}
 	}
-	return request, member, true
+	ok := true
+	if request.GetVersion() != "" {
+		request.Version, ok = p.firstVersion(report, cluster)
+	}
+	return request, member, ok
+}
+
+// firstVersion resolves the version of a pool that is made with its cluster. If GKE is to choose the
+// control plane's, that will be the channel's default.
+func (p *pool) firstVersion(report *subject, cluster *containerpb.Cluster) (string, bool) {
+	if cluster.GetCurrentMasterVersion() != "" {
+		return p.resolveVersion(report, cluster)
+	}
+	config, ok := need[*containerpb.ServerConfig](report, AskServerConfig{})
+	if !ok {
+		return "", false
+	}
+	expected, err := spec.ResolveCreate(config, cmp.Or(channelOf(cluster), containerpb.ReleaseChannel_REGULAR.String()), "-")
+	if err != nil {
+		report.badVersion("spec."+clusterVersionPath, err)
+		return "", false
+	}
+	version, ok := p.resolveVersion(report, &containerpb.Cluster{CurrentMasterVersion: expected})
+	if version == expected {
+		return "", ok
+	}
+	return version, ok
 }
 
 // createMember sends a new member to GKE, and reports whether it now belongs in memory.

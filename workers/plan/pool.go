@@ -90,42 +90,55 @@ func (p *pool) awaitCreation() {
 
 // absent creates the pool, unless it once ran and nobody has asked for it again.
 func (p *pool) absent() {
-	var model *containerpb.NodePool
-	if members := p.Memory.Members; len(members) > 0 && members[0].Sent == nil {
-		cure := "rotate it to make it again, or delete it here"
-		if stranger := p.stranger(); stranger != "" {
-			cure = "GKE pool " + stranger + " has taken its place; release this pool, then adopt that one"
-		} else if p.live(p.Requests.Rotate) {
-			cure = ""
-		}
-		if cure != "" {
-			p.state, p.Memory.Move = pb.State_MISSING, nil
-			p.fail(codes.NotFound, "DELETED_OUTSIDE", "GKE pool %s was deleted outside Windlass: %s", members[0].Name, cure)
-			return
-		}
-		model = &containerpb.NodePool{}
-		if p.Resource.GetStatus().GetObserved().UnmarshalTo(model) != nil {
-			model = nil
-		}
-	} else if stranger := p.stranger(); stranger != "" && stranger != p.nextName() {
-		p.fail(codes.AlreadyExists, "NOT_OURS", "the cluster already has a pool %s, which this declaration did not create: "+
-			"delete the declaration and adopt that pool, or choose another name", stranger)
-		return
+	if request, member, ok := p.creation(); ok && p.createMember(request, member) {
+		p.Memory.Members = []*record.Member{member}
+		p.Memory.Count, p.Memory.CountFloats = p.Resource.NodeCount, false
 	}
+}
 
+// mayCreate reports whether a pool that GKE lacks is to be made, and returns how it last ran, if it did.
+func (p *pool) mayCreate() (model *containerpb.NodePool, ok bool) {
+	members, stranger := p.Memory.Members, p.stranger()
+	if len(members) == 0 || members[0].Sent != nil {
+		if stranger != "" && stranger != p.nextName() {
+			p.fail(codes.AlreadyExists, "NOT_OURS", "the cluster already has a pool %s, which this declaration did not create: "+
+				"delete the declaration and adopt that pool, or choose another name", stranger)
+			return nil, false
+		}
+		return nil, true
+	}
+	if stranger != "" || !p.live(p.Requests.Rotate) {
+		cure := "rotate it to make it again, or delete it here"
+		if stranger != "" {
+			cure = "GKE pool " + stranger + " has taken its place; release this pool, then adopt that one"
+		}
+		p.state, p.Memory.Move = pb.State_MISSING, nil
+		p.fail(codes.NotFound, "DELETED_OUTSIDE", "GKE pool %s was deleted outside Windlass: %s", members[0].Name, cure)
+		return nil, false
+	}
+	model = &containerpb.NodePool{}
+	if p.Resource.GetStatus().GetObserved().UnmarshalTo(model) != nil {
+		return nil, true
+	}
+	return model, true
+}
+
+// creation returns the GKE pool to make for a pool that has none.
+func (p *pool) creation() (*containerpb.NodePool, *record.Member, bool) {
+	model, ok := p.mayCreate()
+	if !ok {
+		return nil, nil, false
+	}
 	p.state = pb.State_CREATING
 	request, member, ok := p.design(model, nil)
 	if !ok {
-		return
+		return nil, nil, false
 	}
 	request.InitialNodeCount = p.startingSize(request, zonesOf(request, p.observed))
 	if model != nil && !p.fixedSize() {
 		request.InitialNodeCount = max(request.InitialNodeCount, ceilDiv(p.Resource.GetStatus().GetNodeCount(), zonesOf(request, p.observed)))
 	}
-	if p.createMember(request, member) {
-		p.Memory.Members = []*record.Member{member}
-		p.Memory.Count, p.Memory.CountFloats = p.Resource.NodeCount, false
-	}
+	return request, member, true
 }
 
 // stranger returns a GKE pool that answers to this pool's name but is no pool's member.
@@ -147,8 +160,12 @@ func (p *pool) converge() {
 		p.warn("UNKNOWN_POOL", "GKE pool %s answers to this pool's name, but Windlass does not manage it", stranger)
 	}
 	if target == nil {
-		p.sift(p.members[0].differences)
+		work := p.sift(p.members[0].differences)
 		p.rotate(nil)
+		if len(p.members) == 1 && p.failure != nil && !p.unfinished {
+			// No successor will bring the rest of the edit.
+			p.update(p.members[0], ofClass(work, spec.Update))
+		}
 		return
 	}
 	work := p.sift(target.differences)

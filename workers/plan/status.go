@@ -41,8 +41,10 @@ func (c *cluster) conclude() {
 // followCluster stands in for planning a pool whose cluster cannot be worked on.
 func (p *pool) followCluster(c *cluster) {
 	switch {
-	case c.gone || c.Cloud.Err != nil:
-		p.unfinished = p.Resource.GetReconciling() && !c.gone
+	case c.gone:
+		p.unfinished = false
+	case c.Cloud.Err != nil:
+		p.unread(p.Resource.GetReconciling())
 	case p.Requests.Delete && c.observed == nil && c.Memory.Sent == nil && c.Memory.Teardown == nil:
 		p.planned = true
 		p.forget()
@@ -113,6 +115,7 @@ func (p *pool) writeStatus() {
 	status := cmp.Or(p.Resource.GetStatus(), &pb.NodePoolStatus{})
 	p.Resource.Status, p.Resource.Reconciling = status, p.unfinished
 	if p.Cloud.Err != nil {
+		status.Conditions = p.dated(status.GetConditions())
 		return
 	}
 	if p.undone() {
@@ -143,6 +146,12 @@ func (p *pool) writeStatus() {
 
 // dated returns the conditions, most pressing first, each with the time that its reason first appeared.
 func (s *subject) dated(before []*pb.Condition) []*pb.Condition {
+	for _, last := range before {
+		// While the cloud cannot be read, the state stands, and so does the failure that explains it.
+		if s.Cloud.Err != nil && last.GetType() == pb.Condition_FAILED && !s.live(s.changed) {
+			s.note(last.GetType(), last.GetReason(), last.GetMessage())
+		}
+	}
 	for _, condition := range s.conditions {
 		condition.StartTime = timestamppb.New(s.Now)
 		if at := slices.IndexFunc(before, func(c *pb.Condition) bool { return c.GetReason() == condition.Reason }); at >= 0 {

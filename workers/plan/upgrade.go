@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/store/record"
@@ -22,17 +23,14 @@ func isLocations(d spec.Difference) bool      { return d.Path == "locations" }
 
 // upgrade moves the control plane one minor at a time. A pool moves before a step that would leave
 // it too far behind, and otherwise once, at the end, unless its spec names a version.
-func (c *cluster) upgrade(wanted bool) {
-	if !wanted {
-		c.leadPools()
-		return
-	}
+func (c *cluster) upgrade(from *containerpb.Cluster) {
+	c.finishFollowing()
 	config, ok := need[*containerpb.ServerConfig](&c.subject, AskServerConfig{})
 	if !ok {
 		return
 	}
 	want := c.Resource.GetSpec()
-	next, err := spec.NextControlPlaneVersion(config, c.observed, want.GetInitialClusterVersion())
+	next, err := spec.NextControlPlaneVersion(config, from, want.GetInitialClusterVersion())
 	switch {
 	case err != nil:
 		c.badVersion("spec."+clusterVersionPath, err)
@@ -60,6 +58,30 @@ func (c *cluster) upgrade(wanted bool) {
 	}
 }
 
+// inWantedChannel returns the cluster as it will be once a change of channel is made, since the
+// version may be one that only the new channel offers.
+func (c *cluster) inWantedChannel(work []spec.Difference) *containerpb.Cluster {
+	if !slices.ContainsFunc(work, func(d spec.Difference) bool { return d.Path == "releaseChannel.channel" }) {
+		return c.observed
+	}
+	moved := proto.CloneOf(c.observed)
+	moved.ReleaseChannel = spec.NewCluster(c.Resource.GetSpec()).GetReleaseChannel()
+	return moved
+}
+
+// finishFollowing keeps a pool on its way to the last upgrade's version while the next is worked out.
+// Without its floor, the old nodes would meet the spec again, and the pods would be moved back.
+func (c *cluster) finishFollowing() {
+	for _, p := range c.pools {
+		if !c.Memory.Upgrading || len(p.members) < 2 || p.undone() || p.Resource.GetSpec().GetVersion() != "" {
+			continue
+		}
+		if newest := p.members[len(p.members)-1]; !newest.Deleting && !spec.Satisfies(p.members[0].live.GetVersion(), newest.live.GetVersion()) {
+			p.floor = newest.live.GetVersion()
+		}
+	}
+}
+
 func minor(version string) string {
 	parts := strings.SplitN(version, ".", 3)
 	return strings.Join(parts[:min(2, len(parts))], ".")
@@ -75,7 +97,11 @@ func (c *cluster) checkUpgrade(done *record.Call) {
 }
 
 // poolsWithinSkew reports whether every pool may run under the next version, and moves those that may not.
+// Autopilot's nodes are GKE's to move.
 func (c *cluster) poolsWithinSkew(next string) bool {
+	if spec.IsAutopilot(c.observed) {
+		return true
+	}
 	within := true
 	for _, live := range c.observed.GetNodePools() {
 		if !spec.TooOldFor(live.GetVersion(), next) {
@@ -84,6 +110,9 @@ func (c *cluster) poolsWithinSkew(next string) bool {
 		within = false
 		if p := c.owner(live.GetName()); p != nil {
 			c.lead(p, func() { p.floor = c.observed.GetCurrentMasterVersion() })
+		} else if live.GetAutoscaling().GetAutoprovisioned() {
+			c.wait("POOL_TOO_OLD", "pool %s runs %s, too old for control plane %s: waiting for GKE, which made it, to upgrade it",
+				live.GetName(), live.GetVersion(), next)
 		} else {
 			c.block("POOL_TOO_OLD", "pool %s runs %s, too old for control plane %s, and Windlass does not manage it: upgrade or adopt it",
 				live.GetName(), live.GetVersion(), next)
@@ -94,7 +123,7 @@ func (c *cluster) poolsWithinSkew(next string) bool {
 
 // leadPools brings the pools that name no version up to a control plane that Windlass upgraded.
 func (c *cluster) leadPools() {
-	if !c.Memory.Upgrading || c.Memory.Call != nil {
+	if !c.Memory.Upgrading || c.Memory.Call != nil && strings.HasPrefix(c.Memory.Call.Key, upgradeKey) {
 		return
 	}
 	version := c.observed.GetCurrentMasterVersion()
@@ -102,20 +131,20 @@ func (c *cluster) leadPools() {
 	for _, p := range c.pools {
 		old := slices.ContainsFunc(p.members, func(m *member) bool { return !spec.Satisfies(m.live.GetVersion(), version) })
 		if old && p.Resource.GetSpec().GetVersion() == "" {
-			behind = c.lead(p, func() { p.floor = version }) || behind
+			behind = true
+			c.lead(p, func() { p.floor = version })
 		}
 	}
 	c.Memory.Upgrading = behind
 }
 
 // lead has a pool change for the cluster's sake, unless that very change was rolled back.
-func (c *cluster) lead(p *pool, instruct func()) bool {
+func (c *cluster) lead(p *pool, instruct func()) {
 	if p.undone() && p.Memory.Undone.Generation > c.changed {
 		c.fail(codes.Aborted, "POOL_ROLLED_BACK", "pool %s was rolled back: %s. Resume the cluster to try again", p.ID(), p.Memory.Undone.Reason)
-		return false
+		return
 	}
 	instruct()
-	return true
 }
 
 // spreadPools rotates pools out of the zones that the cluster leaves before GKE hears of it, since GKE

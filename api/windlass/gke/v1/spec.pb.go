@@ -3453,7 +3453,7 @@ type Cluster struct {
 	// Updated in place. An older name for a field of `controlPlaneEndpointsConfig.ipEndpointsConfig`.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	MasterAuthorizedNetworksConfig *MasterAuthorizedNetworksConfig `protobuf:"bytes,22,opt,name=master_authorized_networks_config,json=masterAuthorizedNetworksConfig,proto3" json:"master_authorized_networks_config,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	MaintenancePolicy *MaintenancePolicy `protobuf:"bytes,23,opt,name=maintenance_policy,json=maintenancePolicy,proto3" json:"maintenance_policy,omitempty"`
 	// Updated in place.
@@ -4120,7 +4120,7 @@ type NodeConfig struct {
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
 	WorkloadMetadataConfig *WorkloadMetadataConfig `protobuf:"bytes,14,opt,name=workload_metadata_config,json=workloadMetadataConfig,proto3" json:"workload_metadata_config,omitempty"`
 	// As Cluster.nodeConfig.taints: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-	// As NodePool.config.taints: Updated in place.
+	// As NodePool.config.taints: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
 	Taints []*NodeTaint `protobuf:"bytes,15,rep,name=taints,proto3" json:"taints,omitempty"`
 	// As Cluster.nodeConfig.sandboxConfig: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
@@ -4931,15 +4931,15 @@ func (x *WorkloadMetadataConfig) GetMode() WorkloadMetadataConfig_Mode {
 type NodeTaint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As Cluster.nodeConfig.taints.key: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-	// As NodePool.config.taints.key: Updated in place.
+	// As NodePool.config.taints.key: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
 	Key *string `protobuf:"bytes,1,opt,name=key,proto3,oneof" json:"key,omitempty"`
 	// As Cluster.nodeConfig.taints.value: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-	// As NodePool.config.taints.value: Updated in place.
+	// As NodePool.config.taints.value: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
 	Value *string `protobuf:"bytes,2,opt,name=value,proto3,oneof" json:"value,omitempty"`
 	// As Cluster.nodeConfig.taints.effect: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-	// As NodePool.config.taints.effect: Updated in place.
+	// As NodePool.config.taints.effect: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
 	Effect        *NodeTaint_Effect `protobuf:"varint,3,opt,name=effect,proto3,enum=windlass.gke.v1.NodeTaint_Effect,oneof" json:"effect,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -9342,10 +9342,10 @@ func (x *MasterAuthorizedNetworksConfig) GetPrivateEndpointEnforcementEnabled() 
 // The settable fields of google.container.v1.MaintenancePolicy.
 type MaintenancePolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	Window *MaintenanceWindow `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	DisruptionBudget *DisruptionBudget `protobuf:"bytes,4,opt,name=disruption_budget,json=disruptionBudget,proto3" json:"disruption_budget,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -9407,7 +9407,7 @@ type MaintenanceWindow struct {
 	//	*MaintenanceWindow_RecurringWindow
 	//	*MaintenanceWindow_RecurringMaintenanceWindow
 	Policy isMaintenanceWindow_Policy `protobuf_oneof:"policy"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	MaintenanceExclusions map[string]*TimeWindow `protobuf:"bytes,4,rep,name=maintenance_exclusions,json=maintenanceExclusions,proto3" json:"maintenance_exclusions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields         protoimpl.UnknownFields
@@ -9490,19 +9490,19 @@ type isMaintenanceWindow_Policy interface {
 }
 
 type MaintenanceWindow_DailyMaintenanceWindow struct {
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	DailyMaintenanceWindow *DailyMaintenanceWindow `protobuf:"bytes,2,opt,name=daily_maintenance_window,json=dailyMaintenanceWindow,proto3,oneof"`
 }
 
 type MaintenanceWindow_RecurringWindow struct {
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	RecurringWindow *RecurringTimeWindow `protobuf:"bytes,3,opt,name=recurring_window,json=recurringWindow,proto3,oneof"`
 }
 
 type MaintenanceWindow_RecurringMaintenanceWindow struct {
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	RecurringMaintenanceWindow *RecurringMaintenanceWindow `protobuf:"bytes,5,opt,name=recurring_maintenance_window,json=recurringMaintenanceWindow,proto3,oneof"`
 }
@@ -9516,7 +9516,7 @@ func (*MaintenanceWindow_RecurringMaintenanceWindow) isMaintenanceWindow_Policy(
 // The settable fields of google.container.v1.DailyMaintenanceWindow.
 type DailyMaintenanceWindow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	StartTime     *string `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3,oneof" json:"start_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -9563,10 +9563,10 @@ func (x *DailyMaintenanceWindow) GetStartTime() string {
 // The settable fields of google.container.v1.RecurringTimeWindow.
 type RecurringTimeWindow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	Window *TimeWindow `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	Recurrence    *string `protobuf:"bytes,2,opt,name=recurrence,proto3,oneof" json:"recurrence,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -9626,10 +9626,10 @@ type TimeWindow struct {
 	//
 	//	*TimeWindow_MaintenanceExclusionOptions
 	Options isTimeWindow_Options `protobuf_oneof:"options"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	EndTime       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -9701,7 +9701,7 @@ type isTimeWindow_Options interface {
 }
 
 type TimeWindow_MaintenanceExclusionOptions struct {
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	MaintenanceExclusionOptions *MaintenanceExclusionOptions `protobuf:"bytes,3,opt,name=maintenance_exclusion_options,json=maintenanceExclusionOptions,proto3,oneof"`
 }
@@ -9711,10 +9711,10 @@ func (*TimeWindow_MaintenanceExclusionOptions) isTimeWindow_Options() {}
 // The settable fields of google.container.v1.MaintenanceExclusionOptions.
 type MaintenanceExclusionOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	Scope *MaintenanceExclusionOptions_Scope `protobuf:"varint,1,opt,name=scope,proto3,enum=windlass.gke.v1.MaintenanceExclusionOptions_Scope,oneof" json:"scope,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	EndTimeBehavior *MaintenanceExclusionOptions_EndTimeBehavior `protobuf:"varint,2,opt,name=end_time_behavior,json=endTimeBehavior,proto3,enum=windlass.gke.v1.MaintenanceExclusionOptions_EndTimeBehavior,oneof" json:"end_time_behavior,omitempty"`
 	unknownFields   protoimpl.UnknownFields
@@ -9768,16 +9768,16 @@ func (x *MaintenanceExclusionOptions) GetEndTimeBehavior() MaintenanceExclusionO
 // The settable fields of google.container.v1.RecurringMaintenanceWindow.
 type RecurringMaintenanceWindow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	DelayUntil *date.Date `protobuf:"bytes,1,opt,name=delay_until,json=delayUntil,proto3" json:"delay_until,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	WindowStartTime *timeofday.TimeOfDay `protobuf:"bytes,2,opt,name=window_start_time,json=windowStartTime,proto3" json:"window_start_time,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	WindowDuration *durationpb.Duration `protobuf:"bytes,3,opt,name=window_duration,json=windowDuration,proto3" json:"window_duration,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	Recurrence    *string `protobuf:"bytes,4,opt,name=recurrence,proto3,oneof" json:"recurrence,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -9845,10 +9845,10 @@ func (x *RecurringMaintenanceWindow) GetRecurrence() string {
 // The settable fields of google.container.v1.DisruptionBudget.
 type DisruptionBudget struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	MinorVersionDisruptionInterval *durationpb.Duration `protobuf:"bytes,1,opt,name=minor_version_disruption_interval,json=minorVersionDisruptionInterval,proto3" json:"minor_version_disruption_interval,omitempty"`
-	// Updated in place.
+	// Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
 	// See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
 	PatchVersionDisruptionInterval *durationpb.Duration `protobuf:"bytes,2,opt,name=patch_version_disruption_interval,json=patchVersionDisruptionInterval,proto3" json:"patch_version_disruption_interval,omitempty"`
 	unknownFields                  protoimpl.UnknownFields
