@@ -13,7 +13,6 @@ import (
 
 	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
 	"github.com/windlass/windlass/e2e/sim"
-	"github.com/windlass/windlass/emulator"
 	"github.com/windlass/windlass/spec/rules"
 )
 
@@ -27,12 +26,12 @@ var sensibleValues = map[string]string{
 	"Cluster monitoringService":      `"none"`,
 	"Cluster addonsConfig":           `{"networkPolicyConfig": {"disabled": false}}`,
 	"Cluster networkPolicy":          `{"enabled": true, "provider": "CALICO"}`,
-	"Cluster databaseEncryption":     `{"state": "ENCRYPTED", "keyName": "k"}`,
+	"Cluster databaseEncryption":     `{"state": "ALL_OBJECTS_ENCRYPTION_ENABLED", "keyName": "k"}`,
 	"Cluster locations":              `["us-central1-a", "us-central1-b"]`,
 	"NodePool autoscaling":           `{"enabled": true, "maxNodeCount": 3}`,
 	"NodePool version":               `"1.35.3-gke.1389002"`,
 	"NodePool config.taints":         `[{"key": "a", "effect": "PREFER_NO_SCHEDULE"}]`,
-	"NodePool config.imageType":      `"UBUNTU_CONTAINERD"`,
+	"NodePool config.imageType":      `"CUSTOM_CONTAINERD"`,
 	"NodePool config.machineType":    `"n2-standard-2"`,
 	"NodePool config.diskType":       `"pd-ssd"`,
 	"NodePool config.diskSizeGb":     `50`,
@@ -78,6 +77,8 @@ func otherValue(field protoreflect.FieldDescriptor, has any) any {
 		return nil
 	case field.Message() != nil && field.Message().Name() == "Duration":
 		value = "600s"
+	case field.Message() != nil && field.Message().Name() == "BoolValue":
+		value = has != true
 	case field.Message() != nil:
 		for fields, i := field.Message().Fields(), 0; i < fields.Len() && value == nil; i++ {
 			name := fields.Get(i).JSONName()
@@ -133,9 +134,12 @@ func applyEveryRule(w *sim.World, name string, spec proto.Message, live func() p
 	for _, rule := range table {
 		edit := editFor(w.T, descriptor, rule, decodedJSON(w.T, live()))
 		body, _ := json.Marshal(map[string]any{"spec": edit})
-		calls := gkeWritesOf(w, func() { w.Await(w.Patch(name+"?updateMask=spec", string(body))) })
-		// The last rule's entries are removed by a call of their own.
-		if len(calls) == 0 || len(calls) > 2 || !slices.ContainsFunc(calls, func(c emulator.Call) bool { return c.Method == rule.Method }) {
+		if rule.Path == "loggingConfig" {
+			// These older fields would contradict it.
+			w.Await(w.Patch(name, `{"spec": {"loggingService": null, "monitoringService": null}}`))
+		}
+		calls := gkeWritesOf(w, func() { w.Await(w.Patch(name, string(body))) })
+		if len(calls) != 1 || calls[0].Method != rule.Method {
 			w.T.Errorf("%s took %d calls, want one %s", body, len(calls), rule.Method)
 		}
 		for _, call := range calls {
