@@ -39,20 +39,20 @@ var clusterChoices = specChoices{
 }
 
 var poolChoices = specChoices{
+	{"config.labels", `[{"a": "1"}, {"a": "2", "b": "1"}]`},
 	{"config.resourceLabels", `[{"a": "1"}, {"b": "1"}]`},
 	{"config.machineType", `["e2-standard-2", "n2-standard-2"]`},
 	{"config.diskSizeGb", `[55, 60, 73]`},
 	{"config.diskType", `["pd-ssd", "pd-balanced"]`},
 	{"config.serviceAccount", `["a@shop.iam.gserviceaccount.com", "b@shop.iam.gserviceaccount.com"]`},
 	{"config.oauthScopes", `[["https://www.googleapis.com/auth/monitoring", "https://www.googleapis.com/auth/compute"]]`},
-	{"config.labels", `[{"a": "1"}, {"a": "2", "b": "1"}]`},
 	{"config.metadata", `[{"a": "1"}, {"a": "1", "b": "2"}]`},
 	{"config.tags", `[["a", "b", "c"], ["c", "d"]]`},
 	{"config.taints", `[[{"key": "a", "effect": "PREFER_NO_SCHEDULE"}, {"key": "b", "value": "1", "effect": "PREFER_NO_SCHEDULE"}], [{"key": "b", "value": "2", "effect": "PREFER_NO_SCHEDULE"}]]`},
 	{"config.kubeletConfig.podPidsLimit", `["1500", "2048"]`},
 	{"config.kubeletConfig.cpuManagerPolicy", `["static"]`},
 	{"config.linuxNodeConfig.sysctls", `[{"net.core.somaxconn": "4096"}, {"net.core.rmem_max": "10000"}]`},
-	{"upgradeSettings.maxSurge", `[1, 2, 3]`},
+	{"upgradeSettings", `[{}, {"maxSurge": 1}, {"maxSurge": 3, "maxUnavailable": 1}]`},
 	{"management.autoRepair", `[true, false]`},
 	{"autoscaling", `[{"enabled": true, "minNodeCount": 1, "maxNodeCount": 3}, {"enabled": true, "totalMaxNodeCount": 4}, {"enabled": false}]`},
 }
@@ -133,11 +133,11 @@ func TestRandomSpecsConverge(t *testing.T) {
 func convergeAtRandom(w *sim.World, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	// One field of each is always asked for, and never settles. Another is ignored at random, but
-	// never the first choice: resource labels hold the mark of ownership.
+	// never the labels, which stand first: they hold the marks of ownership.
 	cluster, pool := randomSpec{"meshCertificates.enableCertificates": true}, randomSpec{"config.gvnic.enabled": true}
 	w.Inject(emulator.Faults{GKEFaults: emulator.GKEFaults{RespellSeed: seed, IgnoreWrites: []string{
 		"cluster.meshCertificates", "cluster." + clusterChoices[1+random.IntN(len(clusterChoices)-1)].path,
-		"nodePool.config.gvnic", "nodePool." + poolChoices[1+random.IntN(len(poolChoices)-1)].path,
+		"nodePool.config.gvnic", "nodePool." + poolChoices[2+random.IntN(len(poolChoices)-2)].path,
 	}}})
 	for round := range 3 {
 		cluster.shuffle(w.T, random, clusterChoices, 2+round)

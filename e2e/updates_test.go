@@ -18,26 +18,27 @@ import (
 
 // sensibleValues stand in, by rule, where GKE would refuse just any value.
 var sensibleValues = map[string]string{
-	"Cluster releaseChannel":         `{"channel": "RAPID"}`,
-	"Cluster maintenancePolicy":      `{"window": {"dailyMaintenanceWindow": {"startTime": "00:00"}}}`,
-	"Cluster initialClusterVersion":  `"1.36.2-gke.3104000"`,
-	"Cluster workloadIdentityConfig": `{"workloadPool": "shop.svc.id.goog"}`,
-	"Cluster loggingService":         `"none"`,
-	"Cluster monitoringService":      `"none"`,
-	"Cluster addonsConfig":           `{"networkPolicyConfig": {"disabled": false}}`,
-	"Cluster networkPolicy":          `{"enabled": true, "provider": "CALICO"}`,
-	"Cluster databaseEncryption":     `{"state": "ALL_OBJECTS_ENCRYPTION_ENABLED", "keyName": "k"}`,
-	"Cluster locations":              `["us-central1-a", "us-central1-b"]`,
-	"NodePool autoscaling":           `{"enabled": true, "maxNodeCount": 3}`,
-	"NodePool version":               `"1.35.3-gke.1389002"`,
-	"NodePool config.taints":         `[{"key": "a", "effect": "PREFER_NO_SCHEDULE"}]`,
-	"NodePool config.imageType":      `"CUSTOM_CONTAINERD"`,
-	"NodePool config.machineType":    `"n2-standard-2"`,
-	"NodePool config.diskType":       `"pd-ssd"`,
-	"NodePool config.diskSizeGb":     `50`,
-	"NodePool config.bootDisk":       `{"provisionedIops": "3000"}`,
-	"NodePool config.kubeletConfig":  `{"podPidsLimit": "2048"}`,
-	"NodePool locations":             `["us-central1-a", "us-central1-b"]`,
+	"Cluster releaseChannel":          `{"channel": "RAPID"}`,
+	"Cluster maintenancePolicy":       `{"window": {"dailyMaintenanceWindow": {"startTime": "00:00"}}}`,
+	"Cluster initialClusterVersion":   `"1.36.2-gke.3104000"`,
+	"Cluster workloadIdentityConfig":  `{"workloadPool": "shop.svc.id.goog"}`,
+	"Cluster loggingService":          `"none"`,
+	"Cluster monitoringService":       `"none"`,
+	"Cluster addonsConfig":            `{"networkPolicyConfig": {"disabled": false}}`,
+	"Cluster networkPolicy":           `{"enabled": true, "provider": "CALICO"}`,
+	"Cluster databaseEncryption":      `{"state": "ALL_OBJECTS_ENCRYPTION_ENABLED", "keyName": "k"}`,
+	"Cluster networkConfig.dnsConfig": `{"clusterDns": "CLOUD_DNS"}`,
+	"Cluster locations":               `["us-central1-a", "us-central1-b"]`,
+	"NodePool autoscaling":            `{"enabled": true, "maxNodeCount": 3}`,
+	"NodePool version":                `"1.35.3-gke.1389002"`,
+	"NodePool config.taints":          `[{"key": "a", "effect": "PREFER_NO_SCHEDULE"}]`,
+	"NodePool config.imageType":       `"CUSTOM_CONTAINERD"`,
+	"NodePool config.machineType":     `"n2-standard-2"`,
+	"NodePool config.diskType":        `"pd-ssd"`,
+	"NodePool config.diskSizeGb":      `50`,
+	"NodePool config.bootDisk":        `{"provisionedIops": "3000"}`,
+	"NodePool config.kubeletConfig":   `{"podPidsLimit": "2048"}`,
+	"NodePool locations":              `["us-central1-a", "us-central1-b"]`,
 }
 
 func decodedJSON(t *testing.T, message proto.Message) (value any) {
@@ -152,7 +153,7 @@ func applyEveryRule(w *sim.World, name string, spec proto.Message, live func() p
 		found := decodedJSON(w.T, live()).(map[string]any)
 		found["initialClusterVersion"] = found["currentMasterVersion"]
 		if _, conditions, drift := reportOn(w, name); !jsonHolds(found, edit) || len(conditions)+len(drift) > 0 {
-			w.T.Errorf("after %s: %v, %v, and GKE has %v", body, conditions, drift, found[strings.Split(rule.Path, ".")[0]])
+			w.T.Fatalf("after %s: %v, %v, and GKE has %v", body, conditions, drift, found[strings.Split(rule.Path, ".")[0]])
 		}
 	}
 	wantAtRest(w, name)

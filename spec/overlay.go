@@ -214,16 +214,16 @@ func tidyMaintenance(policy *gkev1.MaintenancePolicy) {
 }
 
 func tidyUpgradeSettings(settings *gkev1.NodePool_UpgradeSettings) {
-	switch settings.GetStrategy() {
-	case gkev1.NodePoolUpdateStrategy_BLUE_GREEN:
+	switch strategy := settings.GetStrategy(); {
+	case settings == nil:
+	case strategy == gkev1.NodePoolUpdateStrategy_BLUE_GREEN:
 		settings.MaxSurge, settings.MaxUnavailable = nil, nil
-	case gkev1.NodePoolUpdateStrategy_SURGE:
+	case strategy == gkev1.NodePoolUpdateStrategy_SURGE, strategy == 0 && settings.BlueGreenSettings == nil:
 		settings.BlueGreenSettings = nil
-		// Coming from blue-green, nothing is inherited; a surge of no nodes could never run.
+		// A new pool inherits nothing, nor does one that was blue-green; a surge of no nodes could never run.
 		if settings.MaxSurge == nil && settings.GetMaxUnavailable() == 0 {
 			settings.MaxSurge = proto.Int32(1)
 		}
-	default:
 	}
 }
 

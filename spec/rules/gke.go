@@ -163,8 +163,8 @@ var nodePool = Table{
 
 	rolled("version", "node_version").note("The least version of the nodes."),
 	rolled("config.imageType", "image_type"),
-	rolled("config.nodeImageConfig.image", "image").with("config.imageType"),
 	rolled("config.nodeImageConfig.imageProject", "image_project").with("config.imageType"),
+	rolled("config.nodeImageConfig.image", "image").with("config.imageType"),
 	rolled("config.machineType", "machine_type"),
 	rolled("config.diskType", "disk_type").with("config.machineType"),
 	rolled("config.diskSizeGb", "disk_size_gb").with("config.machineType"),
