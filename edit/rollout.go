@@ -119,6 +119,9 @@ func replaceOver(cluster string, change *pb.Rollout_Replace) Edit {
 		Name: cluster, AllowDowntime: change.GetAllowDowntime(), AllowVolumeLoss: change.GetAllowVolumeLoss(), IgnoreWindow: change.GetIgnoreWindow(),
 	}
 	e := ReplaceCluster(request)
+	if change.GetSpec() == nil {
+		return e
+	}
 	replace := e.apply
 	e.apply = func(d *draft) (err error) {
 		if request.Spec, err = apply(Mask{}, cmp.Or(d.before.Resource.GetSpec(), &gkev1.Cluster{}), change.GetSpec()); err != nil {

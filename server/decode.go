@@ -17,13 +17,31 @@ var (
 	// protojson says where a fault is, and the query parser says in which field.
 	faultPlace = regexp.MustCompile(`^proto:.(?:syntax error )?\(line (\d+):(\d+)\): `)
 	faultField = regexp.MustCompile(`^(?:parsing|duplicate) field "([^"]*)"`)
+	wordBreak  = regexp.MustCompile(`_[a-z]`)
 )
+
+// cures holds what to do about a decoder's error, by some of its words.
+var cures = []struct {
+	words *regexp.Regexp
+	cure  string
+}{
+	{regexp.MustCompile(`google\.protobuf\.Duration|time: .* duration`), `give seconds, such as "300s"`},
+	{regexp.MustCompile(`strconv\.ParseBool`), "give true or false"},
+	{regexp.MustCompile(`strconv\.ParseInt`), "give a whole number within the field's range"},
+	{regexp.MustCompile(`is not a valid value`), "give one of the names in /openapi.json, in capitals"},
+	{regexp.MustCompile(`unknown field "(validateOnly|requestId|updateMask|allowMissing|(cluster|nodePool|rollout)Id)"`), "if this call takes it, give it in the URL's query"},
+	{regexp.MustCompile(`unknown field "(cluster|nodePool|rollout|fleet)"`), "the body is the resource itself, with nothing around it"},
+	{regexp.MustCompile(`^invalid character|^unexpected (EOF|data)`), "the body must be one JSON object"},
+}
 
 // decodeError makes a decoder's error name the field at fault.
 func decodeError(err error, body []byte) error {
 	message := status.Convert(err).Message()
-	if strings.Contains(message, "google.protobuf.Duration") {
-		message += `; give seconds, such as "300s"`
+	for _, c := range cures {
+		if c.words.MatchString(message) {
+			message += "; " + c.cure
+			break
+		}
 	}
 	if match := faultPlace.FindStringSubmatch(message); match != nil {
 		line, _ := strconv.Atoi(match[1])
@@ -32,7 +50,8 @@ func decodeError(err error, body []byte) error {
 		return edit.Invalid(pathAt(body, offsetOf(body, line, column)), "%s", message[len(match[0]):])
 	}
 	if match := faultField.FindStringSubmatch(message); match != nil {
-		return edit.Invalid(match[1], "%s", message)
+		field := wordBreak.ReplaceAllStringFunc(match[1], func(letters string) string { return strings.ToUpper(letters[1:]) })
+		return edit.Invalid(field, "%s", message)
 	}
 	return edit.Invalid("", "the request cannot be read: %s", message)
 }

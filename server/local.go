@@ -43,7 +43,7 @@ func hand(from, to any) {
 // complete makes a request ready for intercept.
 func complete(ctx context.Context, request any) error {
 	rest := restCallOf(ctx)
-	err := rest.readQuery(request.(proto.Message))
+	err := cmp.Or(rest.readQuery(request.(proto.Message)), rest.checkName(request.(proto.Message)))
 	rest.intercepted = err == nil
 	return err
 }

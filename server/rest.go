@@ -3,11 +3,13 @@ package server
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -60,6 +62,11 @@ func (s *Server) serveREST(w http.ResponseWriter, r *http.Request) {
 		writeError(w, err)
 		return
 	}
+	// Ignoring it would make a conditional write unconditional.
+	if r.Header.Get("If-Match") != "" {
+		writeError(w, edit.Invalid("etag", "If-Match is not supported; give etag in the body, or in the query of a DELETE"))
+		return
+	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		writeError(w, edit.Invalid("", "the URL's query is malformed: %v", err))
@@ -94,11 +101,29 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, edit.Invalid("", "the request's body could not be read: %v", err)
 	}
 	_ = controller.SetReadDeadline(time.Time{})
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	// The gateway would ignore it, and with it a validateOnly or an etag.
 	if text := bytes.TrimSpace(body); (r.Method == http.MethodGet || r.Method == http.MethodDelete) && len(text) > 0 && string(text) != "{}" {
 		return nil, edit.Invalid("", "a %s takes no body; give its fields in the URL's query", r.Method)
 	}
 	return body, nil
+}
+
+// checkName refuses a body that names another resource than the URL does, as the gateway would write
+// it to the URL's. A creation's body may be a copy of another resource.
+func (rest *restCall) checkName(request proto.Message) error {
+	if _, hasParent := request.(interface{ GetParent() string }); hasParent {
+		return nil
+	}
+	name := targetOf(request)
+	if _, verb, found := strings.Cut(path.Base(name), ":"); found {
+		return edit.Invalid("name", "there is no verb %.40q for this HTTP method; verbs such as :pause need POST", verb)
+	}
+	var body struct{ Name string }
+	if bytes.Contains(rest.body, []byte(`"name"`)) && json.Unmarshal(rest.body, &body) == nil && body.Name != "" && body.Name != name {
+		return edit.Invalid("name", "the body names %.200q and the URL %.200q; make them agree, or leave it out of the body", body.Name, name)
+	}
+	return nil
 }
 
 // readQuery refuses parameters that the gateway would ignore, and adds those of a custom verb.
@@ -129,7 +154,9 @@ func (s *Server) gatewayError(ctx context.Context, _ *runtime.ServeMux, _ runtim
 			refusal = decodeError(err, restCallOf(ctx).body)
 		}
 		err = s.intercept(ctx, method, func(_ context.Context, c *call) error {
-			c.target = strings.TrimPrefix(r.URL.Path, "/v1/")
+			above, last := path.Split(strings.TrimPrefix(r.URL.Path, "/v1/"))
+			id, _, _ := strings.Cut(last, ":")
+			c.target = above + id
 			return errors.Join(c.authorize(), refusal)
 		})
 	}

@@ -98,7 +98,7 @@ func TestRefusalsNameTheFieldAndStoreNothing(t *testing.T) {
 		{"POST", create, `{"driftPolicy": "SOMETIMES"}`, 400, "driftPolicy"},
 		{"POST", create, `{"driftPolicy": 9}`, 400, "cluster.driftPolicy"},
 		{"POST", create + "&validate=true", `{}`, 400, "validate"},
-		{"POST", create + "&validateOnly=maybe", `{}`, 400, "validate_only"},
+		{"POST", create + "&validateOnly=maybe", `{}`, 400, "validateOnly"},
 		{"POST", create + "&requestId=%00", `{}`, 400, "requestId"},
 		{"POST", create, `{"labels": {"a b": "c"}}`, 400, "labels"},
 		{"POST", create, `{"autoneg": {}}`, 400, "autoneg"},
