@@ -55,6 +55,35 @@ func TestSuccessorStartsWithTheLiveCapacity(t *testing.T) {
 	}
 }
 
+func TestSuccessorKeepsTotalAutoscalerLimits(t *testing.T) {
+	const pool = `{"nodeCount": 1, "spec": {"locations": ["us-central1-a", "us-central1-b"], "autoscaling": {"enabled": true, "totalMinNodeCount": 1, "totalMaxNodeCount": 7}}}`
+	withPool(t, pool, func(r *rotationWorld) {
+		r.autoscale(r.origin, 3)
+		r.run(sim.Web(blue))
+		rotation := r.Do(blueWeb, "rotate", "")
+		r.afterEvictions(1)
+		if pinned := r.autoscalerOf(r.progress().GetTo()); pinned.GetTotalMinNodeCount() != 6 {
+			r.T.Errorf("in mid-drain the new autoscaler is %v", pinned)
+		}
+		r.Await(rotation)
+		if a := r.rotated(6).GetAutoscaling(); a.GetTotalMinNodeCount() != 1 || a.GetTotalMaxNodeCount() != 7 || a.GetMaxNodeCount() != 0 {
+			r.T.Errorf("the autoscaler is %v", a)
+		}
+	})
+}
+
+func TestRollbackToAPoolThatHadScaledToZero(t *testing.T) {
+	withPool(t, `{"spec": {"config": {"machineType": "e2-standard-2"}, "autoscaling": {"enabled": true, "minNodeCount": 0, "maxNodeCount": 20}}}`, func(r *rotationWorld) {
+		r.Patch(blueWeb, `{"soak": "60s", "spec": {"config": {"diskSizeGb": 200}}}`)
+		r.Phase(blueWeb, pb.Rotation_SOAKING)
+		r.autoscale(r.progress().GetTo(), 2)
+		r.run(sim.Web(blue))
+		r.Await(r.Do(blueWeb, "rollback", ""))
+		r.restored(2)
+		r.WantNoFailedRequest()
+	})
+}
+
 func TestSuccessorFollowsAnOldPoolThatGrewMeanwhile(t *testing.T) {
 	withPool(t, autoscaledPool, func(r *rotationWorld) {
 		r.run(sim.Web(blue))

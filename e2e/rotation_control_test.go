@@ -146,6 +146,31 @@ func TestUnhealthyWorkloadRollsTheRotationBack(t *testing.T) {
 	}
 }
 
+func TestRollbackNamesABudgetThatHoldsBrokenPods(t *testing.T) {
+	withPool(t, threeNodes, func(r *rotationWorld) {
+		r.run(emulator.Workload{Name: "app", Replicas: 4, MaxUnavailable: podCount(1)})
+		r.Patch(blueWeb, `{"healthTimeout": "3s", "spec": {"config": {"machineType": "e2-standard-4"}}}`)
+		r.Phase(blueWeb, pb.Rotation_SOAKING)
+		r.breakPods("e2-standard-4", kube.PodFault{Running: true})
+		r.wantWords(r.Condition(blueWeb, "BUDGET_HOLDS_UNREADY"), "budget default/app", "AlwaysAllow")
+		r.Await(r.Do(blueWeb, "resume", `{"force": true}`))
+		if r.restored(3); r.stats("app").Ready != 4 {
+			r.T.Errorf("app: %+v", r.stats("app"))
+		}
+	})
+}
+
+func TestNodeCountLoweredInMidRotationShrinksTheSuccessor(t *testing.T) {
+	withPool(t, threeNodes, func(r *rotationWorld) {
+		r.run(sim.Web(blue))
+		rotation := r.Patch(blueWeb, largerMachines)
+		r.afterEvictions(2)
+		r.Await(r.Patch(blueWeb, `{"nodeCount": 2}`), rotation)
+		r.rotated(2)
+		r.WantNoFailedRequest()
+	})
+}
+
 func TestEditInMidRotationSupersedesIt(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {

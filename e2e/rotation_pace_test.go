@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/e2e/sim"
 )
@@ -20,29 +22,20 @@ func (r *rotationWorld) setFleet(body string) {
 // mostPools waits for operations, and returns the most GKE pools that all clusters had meanwhile.
 func (r *rotationWorld) mostPools(operations ...*sim.Operation) (most int) {
 	r.T.Helper()
-	done := make(chan struct{})
-	sampled := make(chan int)
-	go func() {
-		for most := 0; ; {
+	for _, operation := range operations {
+		r.Until("the operation to end", func() bool {
 			pools := 0
 			for _, cluster := range r.Cloud.GKE.Clusters() {
 				pools += len(cluster.GetNodePools())
 			}
 			most = max(most, pools)
-			select {
-			case <-done:
-				sampled <- most
-				return
-			case <-time.After(500 * time.Millisecond):
-			}
-		}
-	}()
-	defer func() {
-		close(done)
-		most = <-sampled
-	}()
+			latest, err := r.API.GetOperation(r.T.Context(), &longrunningpb.GetOperationRequest{Name: operation.GetName()})
+			r.must(err)
+			return latest.GetDone()
+		})
+	}
 	r.Await(operations...)
-	return 0
+	return most
 }
 
 func TestPoolsOfAClusterRotateInTurn(t *testing.T) {

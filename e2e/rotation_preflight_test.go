@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -36,12 +37,20 @@ func (r *rotationWorld) blocksUntilCured(change, reason string, words []string, 
 func TestPreflightNamesAWorkloadUntilItIsCured(t *testing.T) {
 	t.Parallel()
 	type app = emulator.Workload
+	annotated := func(backendServices string) app {
+		return app{Replicas: 2, Objects: []json.RawMessage{fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "app", "namespace": "default",
+			"annotations": {"cloud.google.com/neg": %q, "controller.autoneg.dev/neg": %q}}, "spec": {"selector": {"app": "app"}, "ports": [{"port": 80}]}}`,
+			`{"exposed_ports": {"80": {}}}`, `{"backend_services": `+backendServices+`}`)}}
+	}
+	routed := app{Replicas: 2, BackendService: "app"}
 	for reason, test := range map[string]struct {
 		broken, cured app
 		change        string
 		words         []string
 	}{
 		"BUDGET_NEVER_ALLOWS": {app{Replicas: 2, MinAvailable: podCount(2)}, app{Replicas: 2, MinAvailable: podCount(1)}, largerMachines, []string{"budget default/app", "minAvailable"}},
+		"BAD_ANNOTATION":      {annotated(`[`), routed, largerMachines, []string{"default/app"}},
+		"NO_BACKEND_SERVICE":  {annotated(`{"80": [{"name": "typo", "max_rate_per_endpoint": 100}]}`), routed, largerMachines, []string{"default/app", "typo"}},
 		"TWO_BUDGETS": {
 			app{Replicas: 2, MaxUnavailable: podCount(1), Objects: secondBudget("app")}, app{Replicas: 2, MaxUnavailable: podCount(1), Objects: secondBudget("other")},
 			largerMachines, []string{"app, extra", "keep one"},

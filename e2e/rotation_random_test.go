@@ -35,9 +35,10 @@ func randomWorkload(random *rand.Rand, name string) (emulator.Workload, int32) {
 	return workload, workload.Replicas - spare
 }
 
-// interfere does one thing that a user might, in mid-rotation.
-func (r *rotationWorld) interfere(random *rand.Rand) {
-	switch random.IntN(7) {
+// interfere does one thing that a user might, in mid-rotation, and reports whether that asks for other nodes.
+func (r *rotationWorld) interfere(random *rand.Rand) bool {
+	choice := random.IntN(7)
+	switch choice {
 	case 0, 1:
 		if status, answer := r.Call(http.MethodPost, blueWeb+":rollback", ""); status != http.StatusOK && !strings.Contains(answer, "NOTHING_TO_ROLL_BACK") {
 			r.T.Fatal(answer)
@@ -53,6 +54,7 @@ func (r *rotationWorld) interfere(random *rand.Rand) {
 	default:
 		r.Patch(blueWeb, oneOf(random, firstMachines, largerMachines, largestMachines))
 	}
+	return choice > 2
 }
 
 func TestRandomRotationsKeepEveryPromise(t *testing.T) {
@@ -72,10 +74,12 @@ func TestRandomRotationsKeepEveryPromise(t *testing.T) {
 					workloads[i], floors[name] = randomWorkload(random, name)
 				}
 				r.run(workloads...)
-				r.Patch(blueWeb, oneOf(random, largerMachines, largerDisks))
+				change, edited := oneOf(random, largerMachines, largerDisks), false
+				promised := r.Plan(r.Patch(blueWeb+"?validateOnly=true", change)).GetPeakNodes()
+				r.Patch(blueWeb, change)
 				for range random.IntN(4) {
 					time.Sleep(time.Duration(random.IntN(7000)) * time.Millisecond)
-					r.interfere(random)
+					edited = r.interfere(random) || edited
 				}
 
 				r.Until("the pool to settle", func() bool { return !r.Pool(blueWeb).GetReconciling() })
@@ -85,6 +89,9 @@ func TestRandomRotationsKeepEveryPromise(t *testing.T) {
 					nodes = max(zones, int(declared.GetStatus().GetNodeCount()))
 				}
 				final := r.settled(nodes)
+				if !edited {
+					r.wantAtMostNodes(int(promised))
+				}
 				if autoscaled {
 					r.wantFirstAutoscaler(final)
 				}

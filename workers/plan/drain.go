@@ -163,6 +163,9 @@ func (d *drainer) consider(pod *corev1.Pod) {
 		if d.spend(pod, owner, nil) {
 			d.remove = append(d.remove, pod)
 		}
+	case !podReady(pod) && d.move.Back && pdb.Status.CurrentHealthy < pdb.Status.DesiredHealthy:
+		d.hold(owner, pb.Condition_BLOCKED, "BUDGET_HOLDS_UNREADY", fmt.Sprintf("pod %s is not Ready, and budget %s keeps it in place until %d are; "+
+			"set the budget's unhealthyPodEvictionPolicy to AlwaysAllow, or resume with force", nameOf(pod), nameOf(pdb), pdb.Status.DesiredHealthy))
 	case d.spend(pod, owner, pdb):
 		d.evict = append(d.evict, pod)
 	}
@@ -325,7 +328,7 @@ func (d *drainer) recovered(remaining []*corev1.Pod) bool {
 	for _, pod := range remaining {
 		if owner := d.workloads.of[pod]; pod.DeletionTimestamp != nil {
 			underWay[owner] = true
-		} else if owner.desired() == 1 && owner.restarting(pod) {
+		} else if owner.restarting(pod) && owner.desired() == 1 {
 			restarting[owner] = true
 		}
 	}

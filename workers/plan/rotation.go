@@ -240,7 +240,12 @@ func (p *pool) setFinalSize(move *record.Move, target *member, leaving []*member
 		}
 	case move.Back:
 		size := p.fullSize(target)
-		if grown := scaled(size, p.growth(leaving)); grown > size {
+		grown := scaled(size, p.growth(leaving))
+		if size == 0 {
+			// The pool had scaled to zero, so there is no factor to go by.
+			grown = p.fullSize(leaving[len(leaving)-1])
+		}
+		if grown > size {
 			size = max(size, withinBounds(ceilDiv(grown, zones), target.view().GetAutoscaling(), zones)*zones)
 		}
 		move.Size = max(move.Size, size)
