@@ -211,9 +211,8 @@ type Move struct {
 	// Admitted is set once the move has its turn, and Checked once preflight has passed.
 	Admitted bool `json:"admitted,omitempty"`
 	Checked  bool `json:"checked,omitempty"`
-	// Size is the destination's final number of nodes, and OriginSize what a rollback needs.
-	Size       int32 `json:"size,omitempty"`
-	OriginSize int32 `json:"originSize,omitempty"`
+	// Size is the destination's final number of nodes, or for a shrink the number in each zone.
+	Size int32 `json:"size,omitempty"`
 	// Batch names the nodes being emptied, when that is not all of them. Removed names deleted nodes
 	// that Kubernetes still lists.
 	Batch   []string `json:"batch,omitempty"`
