@@ -288,3 +288,21 @@ func TestRolloutRepeatsNothingAcrossCrashesAndReplicas(t *testing.T) {
 		w.WantNoFailedRequest()
 	})
 }
+
+func TestRolloutDoesNotPassAClusterThatCannotBeRead(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		serving(w, blue, green)
+		startRollout(w, 5*time.Second, `"updatePool": {"nodePoolId": "web", "nodePool": {"nodeCount": 4}}`)
+		awaitRolloutTarget(w, 0, pb.RolloutTarget_SOAKING)
+		var faults emulator.Faults
+		faults.Unreachable = []string{blue}
+		w.Inject(faults)
+		awaitRolloutTarget(w, 0, pb.RolloutTarget_VERIFYING)
+		w.Until("the cause to show", func() bool {
+			return strings.Contains(fmt.Sprint(rolloutStatus(w).GetTargets()), "CONTROL_PLANE_UNREACHABLE")
+		})
+		wantRolloutUntouched(w, green)
+		w.Cloud.ClearFaults()
+		awaitRollout(w, pb.RolloutStatus_SUCCEEDED)
+	})
+}
