@@ -93,6 +93,9 @@ type Traffic struct {
 	KubeUID string `json:"kubeUid,omitempty"`
 	// Shift is set from the start of a drain until traffic is fully back.
 	Shift *Shift `json:"shift,omitempty"`
+	// Drained is the request as last seen, and Unmet its generation until it has been carried out.
+	Drained bool  `json:"drained,omitempty"`
+	Unmet   int64 `json:"unmet,omitempty"`
 }
 
 // Backend is one of a cluster's zonal NEGs on one backend service.
@@ -107,11 +110,11 @@ type Backend struct {
 
 // Shift is a cluster's traffic on its way out, or back.
 type Shift struct {
-	// Level counts the steps down from full capacity.
+	// Level counts the steps down from full capacity. One step past capacity 0, the backends are detached.
 	Level int `json:"level"`
 	// SettledAt is when the backends were first seen at that level.
 	SettledAt time.Time `json:"settledAt,omitzero"`
-	// Before is each backend as it was when the drain began.
+	// Before is each backend as it was when the shift first met it, sorted by backend service.
 	Before []BackendBefore `json:"before,omitempty"`
 	// Paused holds the replicas of each autoneg Deployment that was scaled to zero, by namespace/name.
 	Paused map[string]int32 `json:"paused,omitempty"`
@@ -123,7 +126,7 @@ type Shift struct {
 type BackendBefore struct {
 	Backend
 	Capacity float32 `json:"capacity"`
-	// Weight is the traffic that its healthy endpoints could take.
+	// Weight is the traffic that its healthy endpoints could take at capacity 1.
 	Weight float64 `json:"weight,omitempty"`
 }
 
@@ -133,8 +136,6 @@ type Teardown struct {
 	Generation int64         `json:"generation"`
 	Replace    bool          `json:"replace,omitempty"`
 	Phase      TeardownPhase `json:"phase"`
-	// Detaching is set once the cluster has no traffic, and its connections have drained.
-	Detaching bool `json:"detaching,omitempty"`
 	// Cluster is the marshalled cloud resource that a replacement is modelled on.
 	Cluster []byte `json:"cluster,omitempty"`
 	// Sizes holds its pools' nodes in each zone, by GKE name.

@@ -22,6 +22,8 @@ import (
 const (
 	autonegAnnotation   = "controller.autoneg.dev/neg"
 	negStatusAnnotation = "cloud.google.com/neg-status"
+	// mostBindings bounds the calls to Compute that one Service can cause.
+	mostBindings = 100
 )
 
 // binding is autoneg's statement that one port of a Service belongs on one backend service.
@@ -47,6 +49,14 @@ func (b *binding) backend(zone string) record.Backend {
 	return record.Backend{BackendService: b.backendService, Group: b.group(zone), Service: b.service, Port: b.port}
 }
 
+// key is what a backend keeps when its cluster is made again, with other NEGs.
+func (b *binding) key() record.Backend { return bindingKey(b.backend("")) }
+
+func bindingKey(backend record.Backend) record.Backend {
+	backend.Group = ""
+	return backend
+}
+
 func (b *binding) missingService() string {
 	return fmt.Sprintf("Service %s names backend service %s, which does not exist; create it, or correct the annotation %s", b.service, b.backendService, autonegAnnotation)
 }
@@ -54,6 +64,7 @@ func (b *binding) missingService() string {
 // bindings are those of a whole cluster.
 type bindings struct {
 	all   []*binding
+	byKey map[record.Backend]*binding
 	index selectorIndex[[]*binding]
 	// unstated selects the Services that have NEGs but no autoneg annotation.
 	unstated selectorIndex[string]
@@ -72,12 +83,15 @@ func (s *subject) bindings() (*bindings, bool) {
 }
 
 func indexBindings(project string, services []*corev1.Service) *bindings {
-	found := &bindings{}
+	found := &bindings{byKey: map[record.Backend]*binding{}}
 	var stated []selection[[]*binding]
 	var unstated []selection[string]
 	for _, service := range services {
 		own := parseBindings(project, service)
 		found.all = append(found.all, own...)
+		for _, b := range own {
+			found.byKey[b.key()] = b
+		}
 		required := service.Spec.Selector
 		switch _, hasNEGs := service.Annotations[negStatusAnnotation]; {
 		case len(required) == 0:
@@ -148,7 +162,7 @@ type number float32
 func (n *number) UnmarshalJSON(data []byte) error {
 	value, err := strconv.ParseFloat(cmp.Or(strings.Trim(string(data), `"`), "0"), 32)
 	if err != nil || !(value >= 0 && value <= 1<<30) {
-		return fmt.Errorf("%s is not a number from 0 to 2^30", data)
+		return fmt.Errorf("%.80s is not a number from 0 to 2^30", data)
 	}
 	*n = number(value)
 	return nil
@@ -160,7 +174,8 @@ var computeName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
 func parseBindings(project string, service *corev1.Service) []*binding {
 	text, stated := service.Annotations[autonegAnnotation]
-	if !stated {
+	// autoneg takes a deleted Service's backends off, while its finalizer keeps the Service listed.
+	if !stated || service.DeletionTimestamp != nil {
 		return nil
 	}
 	found, err := readBindings(project, service, text)
@@ -170,6 +185,24 @@ func parseBindings(project string, service *corev1.Service) []*binding {
 	return found
 }
 
+// negStatus is GKE's account of a Service's NEGs.
+type negStatus struct {
+	NEGs  map[string]string `json:"network_endpoint_groups"`
+	Zones []string          `json:"zones"`
+}
+
+func readNEGStatus(service *corev1.Service) (status negStatus, err error) {
+	if err := json.Unmarshal([]byte(cmp.Or(service.Annotations[negStatusAnnotation], "{}")), &status); err != nil {
+		return status, err
+	}
+	for _, name := range slices.Concat(status.Zones, slices.Sorted(maps.Values(status.NEGs))) {
+		if !computeName.MatchString(name) {
+			return status, fmt.Errorf("%.80q is no name", name)
+		}
+	}
+	return status, nil
+}
+
 func readBindings(project string, service *corev1.Service, text string) ([]*binding, error) {
 	var config struct {
 		BackendServices map[string][]statement `json:"backend_services"`
@@ -177,38 +210,33 @@ func readBindings(project string, service *corev1.Service, text string) ([]*bind
 	if err := json.Unmarshal([]byte(text), &config); err != nil {
 		return nil, fmt.Errorf("correct the annotation %s: %w", autonegAnnotation, err)
 	}
-	var status struct {
-		NEGs  map[string]string `json:"network_endpoint_groups"`
-		Zones []string          `json:"zones"`
-	}
-	if err := json.Unmarshal([]byte(cmp.Or(service.Annotations[negStatusAnnotation], "{}")), &status); err != nil {
+	status, err := readNEGStatus(service)
+	if err != nil {
 		return nil, fmt.Errorf("remove the annotation %s, for GKE to write it again: %w", negStatusAnnotation, err)
 	}
-	for _, name := range slices.Concat(status.Zones, slices.Collect(maps.Values(status.NEGs))) {
-		if !computeName.MatchString(name) {
-			return nil, fmt.Errorf("remove the annotation %s, for GKE to write it again: %q is no name", negStatusAnnotation, name)
-		}
-	}
 
-	var found []*binding
-	for _, port := range slices.Sorted(maps.Keys(config.BackendServices)) {
-		at := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return strconv.Itoa(int(p.Port)) == port })
-		if at < 0 {
-			return nil, fmt.Errorf("the annotation %s names port %q, which the Service does not have; correct one of them", autonegAnnotation, port)
-		}
-		for _, entry := range config.BackendServices[port] {
-			b := &binding{project: project, service: nameOf(service), port: service.Spec.Ports[at].Port, targetPort: service.Spec.Ports[at].TargetPort}
-			if b.neg = status.NEGs[port]; b.neg != "" {
+	// As in autoneg, a port that the Service lacks is passed over, and of two entries for one backend
+	// service the last counts.
+	found := map[record.Backend]*binding{}
+	for _, port := range service.Spec.Ports {
+		number := strconv.Itoa(int(port.Port))
+		for _, entry := range config.BackendServices[number] {
+			b := &binding{project: project, service: nameOf(service), port: port.Port, targetPort: port.TargetPort}
+			if b.neg = status.NEGs[number]; b.neg != "" {
 				b.zones = status.Zones
 			}
-			if err := entry.fill(b, defaultName(service.Name, port)); err != nil {
+			if err := entry.fill(b, defaultName(service.Name, number)); err != nil {
 				return nil, fmt.Errorf("correct the annotation %s: %w", autonegAnnotation, err)
 			}
-			// Of two entries for one backend service, the last counts.
-			found = append(slices.DeleteFunc(found, func(other *binding) bool { return compareBindings(b, other) == 0 }), b)
+			if found[b.key()] = b; len(found) > mostBindings {
+				return nil, fmt.Errorf("the annotation %s has more than %d entries; split the Service", autonegAnnotation, mostBindings)
+			}
 		}
 	}
-	return found, nil
+	if len(found) == 0 && slices.ContainsFunc(slices.Collect(maps.Values(config.BackendServices)), func(entries []statement) bool { return len(entries) > 0 }) {
+		return nil, fmt.Errorf("the annotation %s names no port that the Service has; its keys are the Service's port numbers", autonegAnnotation)
+	}
+	return slices.SortedFunc(maps.Values(found), compareBindings), nil
 }
 
 func (s statement) fill(b *binding, byDefault string) error {
@@ -217,19 +245,22 @@ func (s statement) fill(b *binding, byDefault string) error {
 		scope = "regions/" + s.Region
 	}
 	if !computeName.MatchString(name) || s.Region != "" && !computeName.MatchString(s.Region) {
-		return fmt.Errorf("%q in %q is not the name of a backend service", name, scope)
+		return fmt.Errorf("%.80q in %.80q is not the name of a backend service", name, scope)
 	}
 	b.backendService = path.Join("projects", b.project, scope, "backendServices", name)
 
 	percent := *cmp.Or(s.Scaler, s.Initial, new(number(100)))
 	if percent > 100 || percent > 0 && percent < 10 {
-		return fmt.Errorf("capacity %v is neither 0 nor from 10 to 100", percent)
+		return fmt.Errorf("capacity %v is a percentage that Compute refuses; give 0, or from 10 to 100", percent)
 	}
 	b.template = &computepb.Backend{CapacityScaler: new(float32(percent) / 100)}
 	switch {
 	case len(s.Metrics) > 0:
 		b.template.BalancingMode = new("CUSTOM_METRICS")
 		for _, metric := range s.Metrics {
+			if metric.MaxUtilization > 1 {
+				return fmt.Errorf("max_utilization %v is not from 0 to 1", metric.MaxUtilization)
+			}
 			b.template.CustomMetrics = append(b.template.CustomMetrics, &computepb.BackendCustomMetric{
 				Name: new(metric.Name), DryRun: new(metric.DryRun), MaxUtilization: new(float32(metric.MaxUtilization)),
 			})

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -22,6 +21,9 @@ const (
 	// autonegReplicas share a leader election, so that one is left while the other's node drains.
 	autonegReplicas = 2
 )
+
+// autonegImage matches the controller in any registry, but not a tool that is merely named after it.
+var autonegImage = regexp.MustCompile(`(^|/)(gke-)?autoneg(-controller)?([:@][^/]*)?$`)
 
 func autonegOf(declared *pb.Autoneg) *record.Autoneg {
 	if declared == nil {
@@ -86,8 +88,7 @@ func (c *cluster) isAutoneg(deployment *appsv1.Deployment) bool {
 		return true
 	}
 	return slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(container corev1.Container) bool {
-		image, _, _ := strings.Cut(path.Base(container.Image), ":")
-		return strings.Contains(image, "autoneg")
+		return autonegImage.MatchString(container.Image)
 	})
 }
 
@@ -96,8 +97,12 @@ func replicasOf(deployment *appsv1.Deployment) int32 {
 }
 
 // pauseAutoneg scales every autoneg in the cluster to zero, and reports whether none runs. Left
-// running, it would put back a backend that Windlass has drained or detached.
+// running, it would put back a backend that Windlass has drained or detached. Where the cluster cannot
+// be read, there is nothing to wait for.
 func (c *cluster) pauseAutoneg() bool {
+	if c.stated == nil {
+		return true
+	}
 	deployments, ok := need[[]*appsv1.Deployment](&c.subject, AskDeployments{})
 	shift := c.Memory.Traffic.Shift
 	for _, deployment := range deployments {

@@ -2,12 +2,11 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"slices"
+	"sort"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"google.golang.org/protobuf/proto"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/store/record"
@@ -39,32 +38,44 @@ func capacity(backend *computepb.Backend) float32 {
 	return backend.GetCapacityScaler()
 }
 
+func hasCapacity(backend *computepb.Backend) bool { return capacity(backend) > 0 }
+
 // tendTraffic keeps the cluster's NEGs on their backend services, at the capacity that they should have.
 func (c *cluster) tendTraffic() {
-	if c.Requests.Drained {
-		c.state = pb.State_DRAINING
-		if c.survey(&c.subject) && c.shiftOut(false) {
-			c.state = pb.State_DRAINED
+	traffic := &c.Memory.Traffic
+	if traffic.Drained != c.Requests.Drained {
+		if c.live(traffic.Unmet) {
+			c.abort(traffic.Unmet, "the cluster's traffic was asked to go the other way before this ended")
 		}
-		return
+		traffic.Drained, traffic.Unmet = c.Requests.Drained, c.changed
 	}
-	if c.Memory.Traffic.Shift != nil {
+	switch {
+	case traffic.Drained:
+		c.drainTraffic()
+	case traffic.Shift != nil:
 		c.shiftIn()
-		return
+	default:
+		traffic.Unmet = 0
+		c.register()
 	}
+}
+
+// register puts back what is missing. Its troubles do not hold up the cluster's operations.
+func (c *cluster) register() {
 	aside, done := c.aside()
 	defer done()
-	// An update's own reads come first; NEGs are looked at when it ends.
-	quiet := c.unfinished && !c.out.Watching
-	if !quiet && c.mayHaveNEGs(aside) && c.survey(aside) {
-		c.syncBackends(aside, false)
+	// Other work comes first, but a long wait must not leave a wiped backend off.
+	busy := len(c.out.Steps) > 0 || len(c.out.Operations) > 0 && len(c.Memory.Traffic.Backends) == 0
+	if c.out.Watching || !busy && c.mayHaveNEGs(aside) {
+		c.survey(aside)
+		c.syncBackends(aside)
 	}
 }
 
 // mayHaveNEGs saves connecting to every idle cluster: one list shows which of them have NEGs.
 func (c *cluster) mayHaveNEGs(s *subject) bool {
 	traffic := c.Memory.Traffic
-	if c.out.Watching || len(traffic.Backends) > 0 {
+	if len(traffic.Backends) > 0 {
 		return true
 	}
 	negs, _ := need[map[string]NEG](s, AskNEGs{})
@@ -82,36 +93,70 @@ func (c *cluster) survey(s *subject) bool {
 	if !ok {
 		return false
 	}
-	traffic := &c.Memory.Traffic
 	c.stated, c.faulty = map[record.Backend]*binding{}, map[string]bool{}
-	known := map[record.Backend]bool{}
-	for _, backend := range traffic.Backends {
-		known[backend] = true
-	}
+	var candidates []record.Backend
 	for _, b := range all.all {
 		if b.fault != "" {
 			c.faulty[b.service] = true
 			s.warn("BAD_ANNOTATION", "%s", b.fault)
 		}
 		for _, zone := range b.zones {
-			backend := b.backend(zone)
-			if c.stated[backend] = b; known[backend] {
-				continue
-			}
-			// The annotation can come before the NEG, and anyone can write one that names another cluster's.
-			negs, ok := need[map[string]NEG](s, AskNEGs{})
-			if !ok {
-				return false
-			}
-			if neg, exists := negs[backend.Group]; exists && neg.KubeUID == traffic.KubeUID {
-				traffic.Backends = append(traffic.Backends, backend)
-			}
+			c.stated[b.backend(zone)] = b
+			candidates = append(candidates, b.backend(zone))
+		}
+		attached, known := s.attached(b)
+		candidates, ok = append(candidates, attached...), ok && known
+	}
+	return c.learn(s, candidates) && ok
+}
+
+// attached returns a binding's NEGs on its backend service. A zone that has lost its nodes keeps its
+// NEG, and autoneg keeps that attached, though GKE's annotation no longer lists the zone.
+func (s *subject) attached(b *binding) (found []record.Backend, ok bool) {
+	if b.neg == "" {
+		return nil, true
+	}
+	service, ok := s.backendService(b.backendService)
+	for _, backend := range service.GetBackends() {
+		group := Path(backend.GetGroup())
+		if zone := Zone(group); group == b.group(zone) && region(zone) == region(record.Location(s.name)) {
+			found = append(found, b.backend(zone))
+		}
+	}
+	return found, ok
+}
+
+// learn remembers the candidates whose NEG is the cluster's own. An annotation can come before the
+// NEG, and anyone can write one that names another cluster's.
+func (c *cluster) learn(s *subject, candidates []record.Backend) bool {
+	traffic := &c.Memory.Traffic
+	known := map[AskHealth]int{}
+	for at, backend := range traffic.Backends {
+		known[healthOf(backend)] = at
+	}
+	for _, backend := range candidates {
+		if at, found := known[healthOf(backend)]; found {
+			// A NEG with a custom name can pass from one Service to another.
+			traffic.Backends[at] = backend
+			continue
+		}
+		negs, ok := need[map[string]NEG](s, AskNEGs{})
+		if !ok {
+			return false
+		}
+		if neg, exists := negs[backend.Group]; exists && neg.KubeUID == traffic.KubeUID {
+			known[healthOf(backend)] = len(traffic.Backends)
+			traffic.Backends = append(traffic.Backends, backend)
 		}
 	}
 	slices.SortFunc(traffic.Backends, func(a, b record.Backend) int {
 		return cmp.Or(cmp.Compare(a.BackendService, b.BackendService), cmp.Compare(a.Group, b.Group))
 	})
 	return true
+}
+
+func healthOf(backend record.Backend) AskHealth {
+	return AskHealth{BackendService: backend.BackendService, Group: backend.Group}
 }
 
 // backendServices returns those that the cluster has backends on, in order.
@@ -122,147 +167,20 @@ func (c *cluster) backendServices() (names []string) {
 	return slices.Compact(names)
 }
 
+// span finds one backend service's part of a list that is sorted by backend service. Compute keeps
+// that part short, at 50 backends.
+func span(length int, nameAt func(int) string, name string) (from, to int) {
+	return sort.Search(length, func(i int) bool { return nameAt(i) >= name }), sort.Search(length, func(i int) bool { return nameAt(i) > name })
+}
+
 func (c *cluster) backendsOn(name string) []record.Backend {
-	return slices.DeleteFunc(slices.Clone(c.Memory.Traffic.Backends), func(b record.Backend) bool { return b.BackendService != name })
+	all := c.Memory.Traffic.Backends
+	from, to := span(len(all), func(i int) string { return all[i].BackendService }, name)
+	return all[from:to]
 }
 
 func owns(own []record.Backend, backend *computepb.Backend) bool {
 	return slices.ContainsFunc(own, func(b record.Backend) bool { return b.Group == Path(backend.GetGroup()) })
-}
-
-// syncBackends writes the cluster's own backends, or takes them off, and reports whether every
-// backend service is as it should be.
-func (c *cluster) syncBackends(s *subject, detach bool) bool {
-	settled := true
-	c.backends, c.backendsKnown = nil, true
-	for _, name := range c.backendServices() {
-		service, ok := s.backendService(name)
-		if !ok {
-			settled, c.backendsKnown = false, false
-			continue
-		}
-		own := c.backendsOn(name)
-		c.report(service, own)
-		edit := backendEdit{list: slices.Clone(service.GetBackends())}
-		for _, backend := range own {
-			settled = c.syncBackend(s, &edit, service, backend, detach) && settled
-		}
-		if edit.keepOneAboveZero(service, own); len(edit.notes) == 0 {
-			continue
-		}
-		settled = false
-		s.take(Step{
-			Key: "backends/" + name, Reason: "SET_BACKENDS", Message: fmt.Sprintf("on backend service %s: %s", service.GetName(), some(edit.notes)),
-			Action: SetBackends{BackendService: name, Fingerprint: service.GetFingerprint(), Backends: edit.list},
-		})
-	}
-	return settled
-}
-
-// backendEdit is a backend service's list, on its way to being written. Entries of other clusters
-// pass through as they were read.
-type backendEdit struct {
-	list  []*computepb.Backend
-	notes []string
-}
-
-func (e *backendEdit) put(group string, backend *computepb.Backend) {
-	at := slices.IndexFunc(e.list, func(b *computepb.Backend) bool { return Path(b.GetGroup()) == group })
-	switch {
-	case at < 0:
-		e.list = append(e.list, backend)
-	case backend == nil:
-		e.list = slices.Delete(e.list, at, at+1)
-	default:
-		e.list[at] = backend
-	}
-}
-
-// keepOneAboveZero leaves the cluster in traffic where it serves alone, as Compute refuses a list
-// with no capacity. It then says how the list differs from the one that was read.
-func (e *backendEdit) keepOneAboveZero(service *computepb.BackendService, own []record.Backend) {
-	empty := !slices.ContainsFunc(e.list, func(b *computepb.Backend) bool { return capacity(b) > 0 })
-	after := &computepb.BackendService{Backends: e.list}
-	for _, backend := range own {
-		was, now := entry(service, backend.Group), entry(after, backend.Group)
-		if empty && now != nil {
-			now = proto.CloneOf(now)
-			now.CapacityScaler = new(float32(1))
-			if was != nil && capacity(was) > 0 {
-				now = was
-			}
-			e.put(backend.Group, now)
-		}
-		name := path.Base(backend.Group) + " in " + Zone(backend.Group)
-		switch {
-		case was != nil && now == nil:
-			e.notes = append(e.notes, "detaching "+name)
-		case was == nil && now != nil:
-			e.notes = append(e.notes, fmt.Sprintf("attaching %s at capacity %.2g", name, capacity(now)))
-		case was != nil && capacity(was) != capacity(now):
-			e.notes = append(e.notes, fmt.Sprintf("setting %s to capacity %.2g", name, capacity(now)))
-		}
-	}
-}
-
-// syncBackend edits one backend. It returns false if it cannot tell what that should be.
-func (c *cluster) syncBackend(s *subject, edit *backendEdit, service *computepb.BackendService, backend record.Backend, detach bool) bool {
-	current, b := entry(service, backend.Group), c.stated[backend]
-	switch {
-	case detach && current != nil:
-		edit.put(backend.Group, nil)
-	case detach:
-	case current == nil && b == nil:
-		if c.stated != nil && !c.faulty[backend.Service] {
-			c.Memory.Traffic.Backends = slices.DeleteFunc(c.Memory.Traffic.Backends, func(other record.Backend) bool { return other == backend })
-		}
-	case service == nil:
-		s.warn("NO_BACKEND_SERVICE", "%s", b.missingService())
-	case current == nil:
-		if added := c.newBackend(s, service, b, backend); added != nil {
-			edit.put(backend.Group, c.shifted(backend, added))
-		}
-	case b == nil && c.unstated(backend):
-		// With nothing healthy behind it, there is no traffic to drain.
-		endpoints, ok := need[[]*computepb.HealthStatus](s, AskHealth{backend.BackendService, backend.Group})
-		if ok && countHealthy(endpoints) == 0 {
-			edit.put(backend.Group, nil)
-			return true
-		}
-		if ok {
-			s.warn("BACKEND_NOT_STATED", "NEG %s still serves on %s, but Service %s no longer says so; detach it, or restore the annotation", backend.Group, service.GetName(), backend.Service)
-		}
-		fallthrough
-	default:
-		edit.put(backend.Group, c.shifted(backend, current))
-	}
-	return true
-}
-
-// unstated reports whether the Service has stopped asking for a backend. A zone that has merely lost
-// its nodes keeps its NEG, and autoneg keeps that attached.
-func (c *cluster) unstated(backend record.Backend) bool {
-	return c.stated != nil && !c.faulty[backend.Service] && !slices.ContainsFunc(c.bindingIndex.all, func(b *binding) bool {
-		return b.backendService == backend.BackendService && b.service == backend.Service && b.port == backend.Port &&
-			(b.neg == "" || b.neg == path.Base(backend.Group))
-	})
-}
-
-// newBackend returns the entry that autoneg would write. An annotation with no rate relies on
-// autoneg's flags, whose effect shows in the backends that it has already written.
-func (c *cluster) newBackend(s *subject, service *computepb.BackendService, b *binding, backend record.Backend) *computepb.Backend {
-	added := proto.CloneOf(b.template)
-	added.Group = new(ComputeLinkPrefix + backend.Group)
-	if added.BalancingMode != nil {
-		return added
-	}
-	if len(service.GetBackends()) == 0 {
-		s.warn("BAD_ANNOTATION", "Service %s: give max_rate_per_endpoint or max_connections_per_endpoint in the annotation %s", b.service, autonegAnnotation)
-		return nil
-	}
-	like := cmp.Or(entry(service, b.group(b.zones[0])), service.GetBackends()[0])
-	added.BalancingMode, added.MaxRatePerEndpoint, added.MaxConnectionsPerEndpoint = like.BalancingMode, like.MaxRatePerEndpoint, like.MaxConnectionsPerEndpoint
-	return added
 }
 
 // report adds a backend service's own backends to the status.
@@ -273,7 +191,7 @@ func (c *cluster) report(service *computepb.BackendService, own []record.Backend
 			Neg: path.Base(backend.Group), Zone: Zone(backend.Group),
 		}
 		if current := entry(service, backend.Group); current != nil {
-			endpoints, _, _ := ask[[]*computepb.HealthStatus](c.pass, AskHealth{backend.BackendService, backend.Group})
+			endpoints, _, _ := ask[[]*computepb.HealthStatus](c.pass, healthOf(backend))
 			status.Attached, status.Capacity = true, capacity(current)
 			status.Endpoints, status.HealthyEndpoints = int32(len(endpoints)), countHealthy(endpoints)
 		}

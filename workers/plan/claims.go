@@ -27,7 +27,8 @@ func (s *subject) claimsFree(keys ...string) bool {
 		case key == record.RotationClaim && len(holders) >= int(s.Fleet.GetMaxConcurrentRotations()):
 			s.wait("FLEET_LIMIT", "the fleet already has its limit of %s rotating", count(s.Fleet.GetMaxConcurrentRotations(), "cluster"))
 		case key != record.RotationClaim && len(holders) > 0:
-			s.wait("SIBLING_OUT_OF_TRAFFIC", "%s is out of the traffic of backend service %s, and only one cluster may be", holders[0], path.Base(key))
+			s.wait("SIBLING_OUT_OF_TRAFFIC", "%s is out of the traffic of backend service %s, and only one cluster may be; "+
+				"this one goes on when that one is back or undrained", holders[0], path.Base(key))
 		default:
 			continue
 		}
@@ -35,6 +36,17 @@ func (s *subject) claimsFree(keys ...string) bool {
 		s.retryIn(claimRetry)
 		return false
 	}
+	return true
+}
+
+// claimTraffic takes the claims that keep the cluster's siblings in traffic, all or none. They last
+// as long as its shift.
+func (c *cluster) claimTraffic() bool {
+	names := c.backendServices()
+	if !c.claimsFree(names...) {
+		return false
+	}
+	c.Memory.Claims = append(c.Memory.Claims, names...)
 	return true
 }
 
@@ -49,9 +61,9 @@ func (c *cluster) claims() []string {
 			keys = append(keys, record.RotationClaim)
 		}
 	}
-	if shift := c.Memory.Traffic.Shift; shift != nil {
-		for _, backend := range shift.Before {
-			keys = append(keys, backend.BackendService)
+	for _, key := range c.Memory.Claims {
+		if key != record.RotationClaim && c.Memory.Traffic.Shift != nil {
+			keys = append(keys, key)
 		}
 	}
 	slices.Sort(keys)
