@@ -39,6 +39,7 @@ type Client struct {
 	identity           string
 	core, apps, policy *rest.RESTClient
 	closeIdle          func()
+	evictions          pace
 
 	mu    sync.Mutex
 	watch *watcher

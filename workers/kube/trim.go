@@ -21,6 +21,7 @@ func trim(object runtime.Object) runtime.Object {
 	case *corev1.Pod:
 		trimContainers(object.Spec.Containers)
 		trimContainers(object.Spec.InitContainers)
+		object.Spec.EphemeralContainers = nil
 		object.Status = corev1.PodStatus{Phase: object.Status.Phase, Conditions: object.Status.Conditions, PodIP: object.Status.PodIP}
 	case *corev1.Node:
 		object.Status.Images = nil

@@ -25,7 +25,7 @@ import (
 const (
 	// listTimeout allows for the pods of a cluster of thousands of nodes.
 	listTimeout = 2 * time.Minute
-	// echoTimeout is how long a write may take to come back through the watch.
+	// echoTimeout is how far a watch may lag: how long it may take to open, or to show a write.
 	echoTimeout = 10 * time.Second
 	// shortestWatch tells a server that ends watches now and then from one that cannot keep any.
 	shortestWatch = time.Second
@@ -73,7 +73,7 @@ func (c *Client) Watch(ctx context.Context, changed func()) (*plan.Kube, *plan.S
 		if err := w.start(c); err != nil {
 			w.stop(err)
 			w.running.Wait()
-			return nil, nil, err
+			return nil, nil, context.Cause(w.ctx)
 		}
 		c.watch = w
 	}
@@ -94,6 +94,21 @@ func (c *Client) StopWatching() {
 		c.watch.stop(context.Canceled)
 		c.watch.running.Wait()
 		c.watch = nil
+	}
+}
+
+func (c *Client) watcher() *watcher {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.watch
+}
+
+// fail ends the watches, and has the caller look again.
+func (w *watcher) fail(err error) {
+	if w.ctx.Err() == nil {
+		w.stop(err)
+		// The delay keeps a server that lists but will not watch from being listed in a loop.
+		time.AfterFunc(shortestWatch, w.changed)
 	}
 }
 
@@ -126,6 +141,8 @@ func follow[T metav1.Object](ctx context.Context, w *watcher, into *mirror[T], f
 		(*into)[keyOf(item)] = item
 	}
 	open := func() (watch.Interface, error) {
+		// Until the server answers, the mirror stands still and looks like a quiet cluster.
+		defer time.AfterFunc(echoTimeout, func() { w.fail(fmt.Errorf("the watch on %s does not open", from.resource)) }).Stop()
 		return from.get().Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Watch(w.ctx)
 	}
 	stream, err := open()
@@ -143,11 +160,7 @@ func follow[T metav1.Object](ctx context.Context, w *watcher, into *mirror[T], f
 				stream, err = open()
 			}
 		}
-		if w.ctx.Err() == nil {
-			w.stop(err)
-			// The delay keeps a server that lists but will not watch from being listed in a loop.
-			time.AfterFunc(shortestWatch, w.changed)
-		}
+		w.fail(err)
 	})
 	return nil
 }
@@ -182,9 +195,7 @@ func apply[T metav1.Object](w *watcher, into mirror[T], stream watch.Interface, 
 // awaitEcho waits until the watch shows writes that were just made, so that the next pass does not
 // count an evicted pod as healthy. If it never does, the watch is dropped.
 func awaitEcho[T any](c *Client, written []T, shown func(*watcher, T) bool) {
-	c.mu.Lock()
-	w := c.watch
-	c.mu.Unlock()
+	w := c.watcher()
 	if w == nil {
 		return
 	}

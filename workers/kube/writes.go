@@ -3,21 +3,16 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/windlass/windlass/workers/google"
 	"github.com/windlass/windlass/workers/plan"
 )
 
@@ -79,48 +74,6 @@ func (c *Client) Cordon(ctx context.Context, action plan.Cordon) error {
 	return err
 }
 
-// Evict removes pods through the Eviction API, which keeps to their budgets, or with Force deletes them.
-func (c *Client) Evict(ctx context.Context, action plan.Evict) error {
-	written, err := each(action.Pods, func(pod *corev1.Pod) error {
-		// A StatefulSet's next pod has the same name.
-		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-		var err error
-		if action.Force {
-			err = send(ctx, c.core.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SetHeader("Content-Type", "application/json"), options)
-		} else {
-			request := c.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
-			err = send(ctx, request.SetHeader("Content-Type", "application/json"), &policyv1.Eviction{
-				TypeMeta:   metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
-				ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
-			})
-		}
-		return evictionFailure(pod, err)
-	})
-	awaitEcho(c, written, func(w *watcher, pod *corev1.Pod) bool {
-		shown := w.pods[keyOf(pod)]
-		return shown == nil || shown.UID != pod.UID || shown.DeletionTimestamp != nil
-	})
-	if err != nil && google.Failure(err).Kind == plan.Unavailable {
-		// Some may have gone through unanswered, and nothing says when the watch has caught up.
-		c.StopWatching()
-	}
-	return err
-}
-
-func evictionFailure(pod *corev1.Pod, err error) error {
-	if err == nil || apierrors.IsNotFound(err) {
-		return err
-	}
-	failure := *google.Failure(err)
-	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
-		failure = plan.Failure{Kind: plan.Busy, Code: codes.Unavailable, Message: cause.Message}
-	} else if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsTooManyRequests(err) {
-		failure.Kind = plan.Busy
-	}
-	failure.Message = fmt.Sprintf("cannot evict pod %s/%s: %s", pod.Namespace, pod.Name, failure.Message)
-	return &failure
-}
-
 func (c *Client) patchDeployment(qualified string) *rest.Request {
 	namespace, name, _ := strings.Cut(qualified, "/")
 	return c.apps.Patch(types.MergePatchType).Namespace(namespace).Resource("deployments").Name(name)
@@ -145,12 +98,15 @@ func (c *Client) Scale(ctx context.Context, action plan.Scale) error {
 
 // Labels returns those of the object at an API path, and whether it exists.
 func (c *Client) Labels(ctx context.Context, path string) (map[string]string, bool, error) {
-	data, err := c.core.Get().AbsPath(path).SetHeader("Accept", "application/json").MaxRetries(0).DoRaw(ctx)
+	// Only Error, and not Raw, keeps the server's own words, such as which right is missing.
+	result := source{client: c.core}.get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx)
+	err := result.Error()
 	if apierrors.IsNotFound(err) {
 		return nil, false, nil
 	} else if err != nil {
 		return nil, false, err
 	}
+	data, _ := result.Raw()
 	var found metav1.PartialObjectMetadata
 	err = json.Unmarshal(data, &found)
 	return found.Labels, true, err

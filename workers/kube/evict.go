@@ -1,0 +1,137 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+// Evict removes pods through the Eviction API, which keeps to their budgets, or with Force deletes them.
+func (c *Client) Evict(ctx context.Context, action plan.Evict) error {
+	var budgets []*policyv1.PodDisruptionBudget
+	if w := c.watcher(); w != nil && !action.Force {
+		w.mu.Lock()
+		budgets = w.budgets.items()
+		w.mu.Unlock()
+	}
+	var (
+		mu         sync.Mutex
+		removed    []*corev1.Pod
+		unanswered atomic.Bool
+	)
+	_, err := each(byBudget(action.Pods, budgets), func(rivals []*corev1.Pod) error {
+		turn := make(chan struct{}, 1)
+		written, err := each(rivals, func(pod *corev1.Pod) error {
+			defer c.evictions.take(turn)()
+			err := evictionFailure(pod, c.remove(ctx, pod, action.Force))
+			if err != nil && google.Failure(err).Kind == plan.Unavailable {
+				unanswered.Store(true)
+			}
+			return err
+		})
+		mu.Lock()
+		defer mu.Unlock()
+		removed = append(removed, written...)
+		return err
+	})
+	if unanswered.Load() {
+		// It may have gone through, and nothing says when the watch has caught up.
+		c.StopWatching()
+	}
+	awaitEcho(c, removed, func(w *watcher, pod *corev1.Pod) bool {
+		shown := w.pods[keyOf(pod)]
+		return shown == nil || shown.UID != pod.UID || shown.DeletionTimestamp != nil
+	})
+	return err
+}
+
+func (c *Client) remove(ctx context.Context, pod *corev1.Pod, force bool) error {
+	// A StatefulSet's next pod has the same name.
+	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	if force {
+		return send(ctx, c.core.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SetHeader("Content-Type", "application/json"), options)
+	}
+	request := c.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
+	return send(ctx, request.SetHeader("Content-Type", "application/json"), &policyv1.Eviction{
+		TypeMeta:   metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
+	})
+}
+
+// byBudget groups the pods that draw on one budget. Any other pod is a group of its own.
+func byBudget(pods []*corev1.Pod, budgets []*policyv1.PodDisruptionBudget) (groups [][]*corev1.Pod) {
+	selectors := map[string][]*labels.Selector{}
+	for _, budget := range budgets {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil {
+			selectors[budget.Namespace] = append(selectors[budget.Namespace], &selector)
+		}
+	}
+	selected := map[*labels.Selector][]*corev1.Pod{}
+	for _, pod := range pods {
+		nearby := selectors[pod.Namespace]
+		if i := slices.IndexFunc(nearby, func(s *labels.Selector) bool { return (*s).Matches(labels.Set(pod.Labels)) }); i >= 0 {
+			selected[nearby[i]] = append(selected[nearby[i]], pod)
+		} else {
+			groups = append(groups, []*corev1.Pod{pod})
+		}
+	}
+	return slices.AppendSeq(groups, maps.Values(selected))
+}
+
+// conflictSleep is how long the API server sleeps, with the eviction unanswered, when its write to a
+// budget's status has met another. Of evictions sent together under one budget, nearly all do.
+const conflictSleep = 500 * time.Millisecond
+
+// longestTurn does not divide conflictSleep, so that an eviction is not sent just as another wakes.
+const longestTurn = 200 * time.Millisecond
+
+// pace sends the evictions under a budget one after another, but does not wait out one that has met
+// the disruption controller's write.
+type pace struct {
+	// usual is a moving average of how long the evictions took that did not sleep, or 0 before the first.
+	usual atomic.Int64
+}
+
+// take waits for the turn, which passes on when done is called or the answer is well overdue.
+func (p *pace) take(turn chan struct{}) (done func()) {
+	turn <- struct{}{}
+	began, usual := time.Now(), time.Duration(p.usual.Load())
+	overdue := time.AfterFunc(min(cmp.Or(usual*5/2, longestTurn), longestTurn), func() { <-turn })
+	return func() {
+		if took := time.Since(began); took < conflictSleep {
+			p.usual.Store(int64((3*cmp.Or(usual, took) + took) / 4))
+		}
+		if overdue.Stop() {
+			<-turn
+		}
+	}
+}
+
+func evictionFailure(pod *corev1.Pod, err error) error {
+	if err == nil || apierrors.IsNotFound(err) {
+		return err
+	}
+	failure := *google.Failure(err)
+	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
+		failure = plan.Failure{Kind: plan.Busy, Code: codes.Unavailable, Message: cause.Message}
+	} else if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsTooManyRequests(err) {
+		failure.Kind = plan.Busy
+	}
+	failure.Message = fmt.Sprintf("cannot evict pod %s/%s: %s", pod.Namespace, pod.Name, failure.Message)
+	return &failure
+}
