@@ -73,12 +73,15 @@ func (n *node) count(p *pod, delta int32) {
 // untolerated returns the first of the node's taints, of those effects, that keeps a pod away.
 func (n *node) untolerated(tolerations []corev1.Toleration, effects ...corev1.TaintEffect) *corev1.Taint {
 	for i, taint := range n.Spec.Taints {
-		tolerates := func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &n.Spec.Taints[i], false) }
-		if slices.Contains(effects, taint.Effect) && !slices.ContainsFunc(tolerations, tolerates) {
+		if slices.Contains(effects, taint.Effect) && !tolerates(tolerations, &n.Spec.Taints[i]) {
 			return &n.Spec.Taints[i]
 		}
 	}
 	return nil
+}
+
+func tolerates(tolerations []corev1.Toleration, taint *corev1.Taint) bool {
+	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), taint, false) })
 }
 
 func (n *node) expels(p *pod) bool {

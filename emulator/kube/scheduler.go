@@ -25,6 +25,8 @@ const (
 
 type scheduler struct {
 	rings map[string]*ring // by zone
+	// cordoned holds the nodes that take only pods which tolerate a cordon.
+	cordoned *ring
 	// pending holds pods that fit nowhere, in classes that fit the same nodes.
 	pending map[string]*pendingClass
 	// freed and storageChanged say what has changed since pending pods were last tried.
@@ -46,7 +48,7 @@ type ring struct {
 }
 
 func newScheduler() scheduler {
-	return scheduler{rings: map[string]*ring{}, pending: map[string]*pendingClass{}, freed: map[string]bool{}}
+	return scheduler{rings: map[string]*ring{}, cordoned: &ring{}, pending: map[string]*pendingClass{}, freed: map[string]bool{}}
 }
 
 func (n *node) full() bool { return int64(n.podCount)*1000 >= n.allocatable[corev1.ResourcePods] }
@@ -68,14 +70,16 @@ func (c *Cluster) roomFreed(name string) {
 	if len(n.drains) > 0 {
 		c.enqueue(task{kind: nodeTask, key: key{Name: name}})
 	}
-	if n.Spec.Unschedulable || !n.ready() {
+	if !n.ready() {
 		return
 	}
 	if n.ring == nil {
 		if s.rings[n.zone()] == nil {
 			s.rings[n.zone()] = &ring{}
 		}
-		n.ring = s.rings[n.zone()]
+		if n.ring = s.rings[n.zone()]; n.Spec.Unschedulable {
+			n.ring = s.cordoned
+		}
 		n.slot, n.ring.nodes = len(n.ring.nodes), append(n.ring.nodes, n)
 	}
 	if len(s.pending) > 0 {
@@ -100,7 +104,8 @@ func (p placement) obstacle(n *node) string {
 	if p.storage.missing != "" {
 		return p.storage.missing
 	}
-	if n.Spec.Unschedulable {
+	// Under GKE's own drain, a pod that came back would be evicted again with no time passing.
+	if n.Spec.Unschedulable && (len(n.drains) > 0 || !tolerates(p.Spec.Tolerations, &cordonTaint)) {
 		return "node(s) were unschedulable"
 	}
 	if !n.ready() || n.untolerated(p.Spec.Tolerations, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute) != nil {
@@ -160,15 +165,21 @@ func (c *Cluster) place(p placement) bool {
 		return cmp.Or(siblings.inZone[a]-siblings.inZone[b], strings.Compare(a, b))
 	})
 	var best *node
-	for _, zone := range zones {
-		if best != nil && siblings.inZone[zone] > siblings.inZone[best.zone()] {
-			break
-		}
-		for _, n := range c.scheduler.rings[zone].sample(p) {
+	compare := func(nodes *ring) {
+		for _, n := range nodes.sample(p) {
 			if best == nil || cmp.Or(siblings.onNode[n.Name]-siblings.onNode[best.Name], int(n.podCount-best.podCount)) < 0 {
 				best = n
 			}
 		}
+	}
+	for _, zone := range zones {
+		if best != nil && siblings.inZone[zone] > siblings.inZone[best.zone()] {
+			break
+		}
+		compare(c.scheduler.rings[zone])
+	}
+	if tolerates(p.Spec.Tolerations, &cordonTaint) {
+		compare(c.scheduler.cordoned)
 	}
 	if best == nil {
 		return false
