@@ -53,6 +53,12 @@ func ailment(target *pb.RolloutTarget, cluster *record.Cluster) string {
 	return ""
 }
 
+// isFresh reports whether a cluster's last pass read its health. One that is being updated puts that off.
+func isFresh(cluster *record.Cluster) bool {
+	status := cluster.Resource.GetStatus()
+	return status.GetState() != pb.State_UPDATING && !slices.ContainsFunc(status.GetConditions(), isUnread)
+}
+
 // isUnread reports whether a condition says that the status around it could not be brought up to date.
 func isUnread(condition *pb.Condition) bool {
 	return slices.Contains([]string{"CLOUD_UNAVAILABLE", "RATE_LIMITED", "PERMISSION_DENIED", "CONTROL_PLANE_UNREACHABLE"}, condition.GetReason())

@@ -176,7 +176,7 @@ func (p *pass) soak(ctx context.Context, target *pb.RolloutTarget, cluster *reco
 		// A pass is on its way, and after a resume the status may still show the fault that was mended.
 	case ailment(target, cluster) != "":
 		fail(target, codes.FailedPrecondition, "unhealthy after the change: "+ailment(target, cluster))
-	case target.State == pb.RolloutTarget_VERIFYING && !slices.ContainsFunc(cluster.Resource.GetStatus().GetConditions(), isUnread):
+	case target.State == pb.RolloutTarget_VERIFYING && isFresh(cluster):
 		target.State = pb.RolloutTarget_SUCCEEDED
 		p.rollout.Status.Succeeded++
 	}
