@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
@@ -106,5 +107,23 @@ func TestAPoolSaysWhenItsClusterCannotBeRead(t *testing.T) {
 		w.Cloud.ClearFaults()
 		w.Await(edit)
 		wantAtRest(w, blue, blueWeb)
+	})
+}
+
+func TestAClusterThatTookTheNameIsLeftAloneUntilAdopted(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		w.Await(w.Create(blue, declaration(costsManaged, `{}`)))
+		byHand(w, http.MethodDelete, blue, "")
+		makeBlueByHand(w)
+		wantGKEWrites(w, "", func() {
+			w.Until("the report", func() bool {
+				_, conditions, _ := reportOn(w, blue)
+				return len(conditions) == 1 && strings.Contains(conditions[0].GetMessage(), "another cluster has taken its name")
+			})
+			wantFailureSaying(w, w.Do(blue, "replace", `{}`), "adopt")
+			w.Await(w.Do(blue, "release", `{}`))
+			w.Await(w.Do(blue, "adopt", `{}`))
+			wantAtRest(w, blue, blueWeb)
+		})
 	})
 }

@@ -461,3 +461,19 @@ func TestAReplacementKeepsPodRangesThatOthersAdded(t *testing.T) {
 		}
 	})
 }
+
+func TestADisruptiveUpdateWaitsForTheWindowAndOthersDoNot(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		noon := time.Now().Add(12 * time.Hour).UTC().Format("15:04")
+		w.Await(w.Create(blue, declaration(`{"maintenancePolicy": {"window": {"dailyMaintenanceWindow": {"startTime": "`+noon+`"}}}}`, `{}`)))
+		var edit *sim.Operation
+		wantGKEWrites(w, "UpdateCluster", func() {
+			edit = w.Patch(blue, `{"spec": {"shieldedNodes": {"enabled": false}, "networkConfig": {"enableFqdnNetworkPolicy": true}}}`)
+			time.Sleep(10 * time.Second)
+		})
+		if _, conditions, _ := reportOn(w, blue); len(conditions) != 1 || !strings.Contains(conditions[0].GetMessage(), noon) || !w.Cloud.GKE.Cluster(blue).GetShieldedNodes().GetEnabled() {
+			w.T.Errorf("the conditions are %v", conditions)
+		}
+		wantGKEWrites(w, "UpdateCluster", func() { w.Await(w.Do(blue, "resume", `{"ignoreWindow": true}`), edit) })
+	})
+}

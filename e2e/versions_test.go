@@ -179,3 +179,40 @@ func TestFieldsAreGatedByVersion(t *testing.T) {
 		}
 	})
 }
+
+func TestAPoolOnAWithdrawnVersionCanStillRotate(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		w.Await(w.Create(blue, declaration(inChannel("REGULAR", "1.34"), `{"version": "1.33.4-gke.100"}`)))
+		w.Await(w.Do(blueWeb, "rotate", `{}`))
+		wantVersions(w, blue, "1.34.9-gke.1131000", "1.33.4-gke.100")
+		injectJSON(w, `{"withdrawnVersions": ["1.33.4-gke.100"]}`)
+		// Windlass keeps GKE's list of versions for a while.
+		w.Replica.Stop()
+		w.StartReplica()
+		w.Await(w.Do(blueWeb, "rotate", `{}`))
+		wantVersions(w, blue, "1.34.9-gke.1131000", "1.33.4-gke.900")
+	})
+}
+
+func TestARefusedOrRolledBackUpgradeMovesNoPoolUnasked(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		const upgrade, before = `{"spec": {"initialClusterVersion": "1.35"}}`, "1.33.12-gke.1059000"
+		w.Await(w.Create(blue, declaration(inChannel("REGULAR", "1.34"), `{"version": "1.33"}`)))
+		w.Await(w.Patch(blueWeb, `{"spec": {"version": null}}`))
+		injectJSON(w, `{"errors": [{"method": "UpdateCluster", "count": 1, "status": 400, "message": "Not today."}]}`)
+		wantGKEWrites(w, "", func() {
+			wantFailureSaying(w, w.Patch(blue, upgrade), "Not today.")
+			w.Await(w.Patch(blue, `{"spec": {"initialClusterVersion": "1.34"}}`))
+		})
+
+		second := w.Patch(blue, upgrade)
+		w.Phase(blueWeb, pb.Rotation_SOAKING)
+		w.Await(w.Do(blueWeb, "rollback", `{}`))
+		wantFailureSaying(w, second, "pool web was rolled back")
+		w.WantNoWrites()
+		wantVersions(w, blue, "1.35.6-gke.1250000", before)
+		w.Await(w.Do(blue, "resume", `{}`))
+		w.Until("the pool to follow", func() bool { return !w.Cluster(blue).GetReconciling() })
+		wantVersions(w, blue, "1.35.6-gke.1250000", "1.35.6-gke.1250000")
+	})
+}

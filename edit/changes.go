@@ -14,33 +14,13 @@ import (
 	"github.com/windlass/windlass/spec"
 )
 
-var classes = map[spec.Class]pb.Change_Class{
-	spec.Update: pb.Change_UPDATE, spec.Rotate: pb.Change_ROTATE, spec.Replace: pb.Change_REPLACE, spec.Initial: pb.Change_INITIAL,
-}
-
 // revise notes that a resource has a new declaration, and how it differs.
 func (d *draft) revise(name string, before, after proto.Message, differences []spec.Difference) {
 	d.Revised = append(d.Revised, name)
 	for _, difference := range differences {
-		change := &pb.Change{
-			Resource: name, Field: "spec." + difference.Path, Class: classes[difference.Class], Action: pb.Change_SET,
-			OldValue: unlessNull(difference.Found), NewValue: unlessNull(difference.Wanted),
-		}
-		if difference.Removal {
-			change.Action = pb.Change_REMOVE
-		} else if difference.Cause == spec.Released {
-			change.Action = pb.Change_RELEASE
-		}
-		d.Changes = append(d.Changes, change)
+		d.Changes = append(d.Changes, difference.Change(name))
 	}
 	d.Changes = append(d.Changes, ownChanges(name, before, after)...)
-}
-
-func unlessNull(value string) string {
-	if value == "null" {
-		return ""
-	}
-	return value
 }
 
 // ownChanges lists the differences in the fields that are Windlass's own.

@@ -213,6 +213,12 @@ func (c *cluster) update(work []spec.Difference) {
 	}
 }
 
+// refused reports whether GKE has turned a call down for good.
+func (c *cluster) refused(key string) bool {
+	last, failed := c.Memory.Setbacks[key]
+	return failed && last.RetryAt.IsZero()
+}
+
 // quiet reports whether no pool is moving pods, which needs the control plane and the nodes left alone.
 func (c *cluster) quiet() bool {
 	for _, p := range c.pools {

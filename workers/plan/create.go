@@ -115,8 +115,8 @@ func (c *cluster) inherit() {
 			continue
 		}
 		fields := some(calls[0].Paths)
-		if last, failed := c.Memory.Setbacks[inheritKey]; failed && last.RetryAt.IsZero() {
-			c.event("NOT_INHERITED", "GKE refused the old cluster's %s: %s", fields, last.Message)
+		if c.refused(inheritKey) {
+			c.event("NOT_INHERITED", "GKE refused the old cluster's %s: %s", fields, c.Memory.Setbacks[inheritKey].Message)
 			delete(c.Memory.Setbacks, inheritKey)
 			continue
 		}

@@ -118,16 +118,12 @@ func (p *pool) nextName() string {
 // design returns the next GKE pool, without a size: the spec, over what model has.
 func (p *pool) design(model *containerpb.NodePool, base spec.Baseline) (*containerpb.NodePool, *record.Member, bool) {
 	want := proto.CloneOf(p.want())
-	// A live version that meets the spec is kept, even if GKE no longer lists it.
-	want.Version = nil
-	if model == nil || !spec.Satisfies(model.GetVersion(), p.want().GetVersion()) && !aliasResolved(p.want(), model, base) {
-		version, ok := p.resolveVersion(&p.subject, p.observed)
-		if !ok {
-			return nil, nil, false
-		}
-		if version != "" {
-			want.Version = &version
-		}
+	version, ok := p.nextVersion(model, base)
+	if !ok {
+		return nil, nil, false
+	}
+	if want.Version = nil; version != "" {
+		want.Version = &version
 	}
 	if model == nil {
 		request, member := p.own(spec.NewPool(want), p.nextName())
@@ -135,6 +131,27 @@ func (p *pool) design(model *containerpb.NodePool, base spec.Baseline) (*contain
 	}
 	request, member := p.own(spec.Successor(model, want, base), p.nextName())
 	return request, member, true
+}
+
+// nextVersion returns the next GKE pool's version. A model's is kept if it meets the spec, or else the
+// nearest above it, once GKE has withdrawn it.
+func (p *pool) nextVersion(model *containerpb.NodePool, base spec.Baseline) (string, bool) {
+	live := model.GetVersion()
+	if model == nil || !spec.Satisfies(live, p.want().GetVersion()) && !aliasResolved(p.want(), model, base) {
+		return p.resolveVersion(&p.subject, p.observed)
+	}
+	if spec.Satisfies(live, p.observed.GetCurrentMasterVersion()) {
+		return live, true
+	}
+	config, ok := need[*containerpb.ServerConfig](&p.subject, AskServerConfig{})
+	if !ok {
+		return "", false
+	}
+	offered, err := spec.ResolvePoolVersion(config, p.observed, live)
+	if err != nil {
+		p.badVersion("the version of pool "+p.ID(), err)
+	}
+	return offered, err == nil
 }
 
 // aliasResolved reports whether the spec's version is an alias that was already given its meaning.

@@ -108,27 +108,17 @@ func (v *preview) disruption(format string, args ...any) {
 	v.plan.Disruptions = append(v.plan.Disruptions, fmt.Sprintf(format, args...))
 }
 
-var classes = map[spec.Class]pb.Change_Class{
-	spec.Update: pb.Change_UPDATE, spec.Rotate: pb.Change_ROTATE, spec.Replace: pb.Change_REPLACE, spec.Initial: pb.Change_INITIAL,
-}
-
 // list adds a subject's differences to the plan, and returns those that would be acted on.
 func (v *preview) list(s *subject, differences []spec.Difference, mendAll bool) []spec.Difference {
 	work := s.sift(differences)
 	earlier := slices.DeleteFunc(slices.Clone(v.plan.Changes), func(c *pb.Change) bool { return c.Resource != s.name })
 	for _, d := range differences {
-		change := &pb.Change{Resource: s.name, Field: "spec." + d.Path, OldValue: orEmpty(d.Found), NewValue: orEmpty(d.Wanted), Class: classes[d.Class]}
-		switch {
-		case d.Cause == spec.Unsettled:
+		if d.Cause == spec.Unsettled {
 			continue
-		case d.Cause == spec.Released:
-			change.Action = pb.Change_RELEASE
-		case !slices.Contains(work, d) && !mendAll:
+		}
+		change := d.Change(s.name)
+		if d.Cause == spec.Drifted && !mendAll && !slices.Contains(work, d) {
 			change.Action = pb.Change_REPORT
-		case d.Removal:
-			change.Action = pb.Change_REMOVE
-		default:
-			change.Action = pb.Change_SET
 		}
 		// A pool that moves twice in one upgrade shows where it starts and where it ends.
 		same := func(c *pb.Change) bool { return c.Resource == change.Resource && c.Field == change.Field }
@@ -141,16 +131,9 @@ func (v *preview) list(s *subject, differences []spec.Difference, mendAll bool) 
 	return work
 }
 
-func orEmpty(value string) string {
-	if value == "null" {
-		return ""
-	}
-	return value
-}
-
 // listNew adds every field of a resource that does not exist yet.
 func (v *preview) listNew(name string, want proto.Message) {
 	for _, d := range spec.Changes(want.ProtoReflect().New().Interface(), want) {
-		v.plan.Changes = append(v.plan.Changes, &pb.Change{Resource: name, Field: "spec." + d.Path, NewValue: d.Wanted, Class: classes[d.Class], Action: pb.Change_SET})
+		v.plan.Changes = append(v.plan.Changes, d.Change(name))
 	}
 }

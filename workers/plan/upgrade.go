@@ -49,6 +49,9 @@ func (c *cluster) upgrade(from *containerpb.Cluster) {
 		request := &containerpb.UpdateClusterRequest{Name: c.name, Update: &containerpb.ClusterUpdate{DesiredMasterVersion: next}}
 		if c.call("", upgradeKey+next, "UPGRADE", "upgrading the control plane to "+next, request) != nil {
 			c.Memory.Upgrading = true
+		} else if c.refused(upgradeKey + next) {
+			// If the request is now withdrawn, no pool should move for its sake.
+			c.Memory.Upgrading = false
 		}
 	}
 	if c.failure == nil {
