@@ -141,6 +141,9 @@ func TestAutonegIsRefusedWithoutWorkloadIdentityOrOverAForeignOne(t *testing.T) 
 func TestAutonegIsInstalledAgainInAReplacement(t *testing.T) {
 	balanced(t, func(w *sim.World) {
 		w.Await(w.Create(blue, autonegCluster))
+		replaceNow(w, blue, `{}`)
+		untilAutonegRuns(w, blue)
+
 		workload := sim.Web(blue)
 		workload.CapacitySync = true
 		w.Deploy(workload)

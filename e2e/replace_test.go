@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/e2e/sim"
 	"github.com/windlass/windlass/emulator"
+	"github.com/windlass/windlass/emulator/controlplane"
 )
 
 func wantSameCluster(w *sim.World, cluster, id string) {
@@ -317,5 +320,56 @@ func TestAWipeDoesNotMakeTheLastClusterLookIdle(t *testing.T) {
 		replaceNow(w, blue, `{"allowDowntime": true}`)
 		wantScalers(w, blue, 1)
 		wantNoStaleNEG(w, blue)
+	})
+}
+
+func TestReplacementWithTwoServicesAndAZoneThatLostItsNodes(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		servingWith(w, nil, blue, green)
+		second := sim.Web(blue)
+		second.Name, second.Replicas = "canary", 2
+		w.Deploy(second)
+		w.Await(w.Patch(blueWeb, `{"spec": {"locations": ["us-central1-a", "us-central1-b"]}}`))
+		w.Until("both zones' backends", func() bool { return len(w.Cluster(blue).GetStatus().GetBackends()) == 4 })
+		w.Await(w.Patch(blueWeb, `{"spec": {"locations": ["us-central1-a"]}}`))
+		// Adopted afresh, the cluster has no memory of the second zone.
+		w.Await(w.Do(blue, "release", `{}`))
+		w.Await(w.Do(blue, "adopt", `{}`))
+		w.Await(w.Patch(blue, `{"deletionProtection": false, "minRemainingCapacityPercent": 40}`))
+
+		replaceNow(w, blue, `{}`)
+		wantScalers(w, blue, 1, 1)
+		wantNoStaleNEG(w, blue, green)
+	})
+}
+
+func TestABrokenClusterIsReplacedAgainOrDeleted(t *testing.T) {
+	t.Parallel()
+	var (
+		cloud  atomic.Pointer[emulator.Emulator]
+		broken atomic.Bool
+	)
+	start := func(cluster controlplane.Cluster) (controlplane.ControlPlane, error) {
+		if broken.Load() {
+			return nil, errors.New("no capacity")
+		}
+		return cloud.Load().Kubernetes.Start(cluster)
+	}
+	sim.Run(t, sim.Options{TrafficStep: 500 * time.Millisecond, Emulator: emulator.Options{ControlPlanes: start}}, func(w *sim.World) {
+		cloud.Store(w.Cloud)
+		serving(w, blue, green)
+		broken.Store(true)
+		w.Create(amber, webCluster)
+		wantEnded(w, w.Do(blue, "replace", `{}`), codes.FailedPrecondition, "broken")
+		w.Condition(amber, "CLUSTER_BROKEN")
+		deleteNow(w, amber, "")
+
+		broken.Store(false)
+		replaceNow(w, blue, `{}`)
+		if nodes := w.Cluster(blue).GetStatus().GetNodeCount(); nodes != 3 || w.Cloud.GKE.Cluster(amber) != nil {
+			w.T.Errorf("the new cluster has %d nodes, and GKE has %v", nodes, w.Cloud.GKE.Cluster(amber))
+		}
+		wantScalers(w, blue, 1)
+		w.WantNoFailedRequest()
 	})
 }

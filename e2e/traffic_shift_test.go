@@ -117,3 +117,17 @@ func TestAClusterWhoseControlPlaneIsDownCanBeDrained(t *testing.T) {
 		w.WantNoFailedRequest()
 	})
 }
+
+func TestADrainedClusterIsNotPolled(t *testing.T) {
+	t.Parallel()
+	sim.Run(t, sim.Options{Resync: time.Hour}, func(w *sim.World) {
+		serving(w, blue, green)
+		w.Await(w.Do(blue, "drain", `{}`))
+		time.Sleep(time.Second)
+		before := w.Cloud.Calls().ByMethod["backendServices.getHealth"]
+		time.Sleep(40 * time.Second)
+		if after := w.Cloud.Calls().ByMethod["backendServices.getHealth"]; before == 0 || after != before {
+			w.T.Errorf("health was read %d times during the drain, and %d times after it", before, after-before)
+		}
+	})
+}

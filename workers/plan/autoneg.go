@@ -131,8 +131,9 @@ func (c *cluster) resumeAutoneg() bool {
 	if len(paused) == 0 {
 		return true
 	}
+	// The reading cannot show a pause that this very pass is making.
 	deployments, ok := need[[]*appsv1.Deployment](&c.subject, AskDeployments{})
-	if !ok {
+	if !ok || slices.ContainsFunc(c.out.Steps, setsReplicas) {
 		return false
 	}
 	for _, name := range slices.Sorted(maps.Keys(paused)) {
@@ -143,6 +144,14 @@ func (c *cluster) resumeAutoneg() bool {
 		}
 	}
 	return len(paused) == 0
+}
+
+func setsReplicas(step Step) bool {
+	switch step.Action.(type) {
+	case Scale, InstallAutoneg:
+		return true
+	}
+	return false
 }
 
 func (c *cluster) scale(deployment string, replicas int32, why string) bool {

@@ -252,7 +252,9 @@ func (c *cluster) shiftIn() {
 func (c *cluster) stepIn(shift *record.Shift) bool {
 	shift.Level = min(shift.Level, levelEmpty)
 	surveyed := c.survey(&c.subject)
-	c.pauseAutoneg()
+	if shift.Level != levelFull {
+		c.pauseAutoneg()
+	}
 	settled := c.settleLevel()
 	switch {
 	case !c.workloadsBack() || !settled:
