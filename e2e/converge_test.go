@@ -135,9 +135,14 @@ func convergeAtRandom(w *sim.World, seed uint64) {
 	// One field of each is always asked for, and never settles. Another is ignored at random, but
 	// never the labels, which stand first: they hold the marks of ownership.
 	cluster, pool := randomSpec{"meshCertificates.enableCertificates": true}, randomSpec{"config.gvnic.enabled": true}
+	ignored := poolChoices[2+random.IntN(len(poolChoices)-2)].path
+	if ignored == "autoscaling" {
+		// GKE then never has the declared autoscaler, which the check of promises takes for one that Windlass stopped.
+		w.Excuse("is still held at <nil>")
+	}
 	w.Inject(emulator.Faults{GKEFaults: emulator.GKEFaults{RespellSeed: seed, IgnoreWrites: []string{
 		"cluster.meshCertificates", "cluster." + clusterChoices[1+random.IntN(len(clusterChoices)-1)].path,
-		"nodePool.config.gvnic", "nodePool." + poolChoices[2+random.IntN(len(poolChoices)-2)].path,
+		"nodePool.config.gvnic", "nodePool." + ignored,
 	}}})
 	for round := range 3 {
 		cluster.shuffle(w.T, random, clusterChoices, 2+round)
