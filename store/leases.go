@@ -59,6 +59,7 @@ func (s *Store) Heartbeat(ctx context.Context, replica string, ttl time.Duration
 	now := s.leaseTime()
 	batch.Queue(`INSERT INTO replicas VALUES ($1, `+leaseNow+` + $3::interval)
 		ON CONFLICT (name) DO UPDATE SET expire_time = excluded.expire_time`, replica, now, ttl)
+	s.queueOriginCheck(&batch)
 	batch.Queue(`UPDATE leases l SET expire_time = `+leaseNow+` + $3::interval WHERE `+isHeld+` AND `+hasClusters, replica, now, ttl)
 	batch.Queue(takeLeases, replica, now, ttl, leftFree)
 	// A project that gained its first cluster since the renewal above was not renewed, so it is left out.
@@ -71,7 +72,7 @@ func (s *Store) Heartbeat(ctx context.Context, replica string, ttl time.Duration
 		beat.Fleet, err = pgx.CollectOneRow(rows, scanFleet)
 		return err
 	})
-	if err := s.send(ctx, "heartbeat", &batch); err != nil {
+	if err := s.do(ctx, "heartbeat", func(ctx context.Context) error { return s.beats.SendBatch(ctx, &batch).Close() }); err != nil {
 		return Beat{}, err
 	}
 	return beat, nil

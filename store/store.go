@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -42,15 +43,19 @@ type Options struct {
 	Tracer pgx.QueryTracer
 	// Intercept, if set, goes around each query and transaction, so that a simulation can fail any.
 	Intercept func(ctx context.Context, action string, call func(context.Context) error) error
-	// MaxConns limits the connections, beside the one that Listen holds. 16 unless set.
+	// MaxConns limits the connections, beside the two of Listen and Heartbeat. 16 unless set.
 	MaxConns int
 }
 
 // Store is a connection to the database. It is safe for concurrent use.
 type Store struct {
-	pool    *pgxpool.Pool
-	clock   func() time.Time
-	signals *signals
+	pool *pgxpool.Pool
+	// beats is the heartbeat's own connection, so that no queue of other work costs a lease.
+	beats *pgxpool.Pool
+	// lastInUse is the latest time that the database is known to have reached.
+	lastInUse atomic.Pointer[time.Time]
+	clock     func() time.Time
+	signals   *signals
 	// intercept is never nil.
 	intercept func(ctx context.Context, action string, call func(context.Context) error) error
 }
@@ -77,7 +82,14 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to the database: %w", err)
 	}
-	s := &Store{pool: pool, clock: options.Now, signals: newSignals(), intercept: options.Intercept}
+	config = config.Copy()
+	config.MinConns, config.MinIdleConns, config.MaxConns = 0, 0, 1
+	beats, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("connect to the database: %w", err)
+	}
+	s := &Store{pool: pool, beats: beats, clock: options.Now, signals: newSignals(), intercept: options.Intercept}
 	if s.intercept == nil {
 		s.intercept = func(ctx context.Context, _ string, call func(context.Context) error) error { return call(ctx) }
 	}
@@ -85,7 +97,7 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 		return s, nil
 	}
 	if err := migrate(ctx, plain); err != nil {
-		pool.Close()
+		s.Close()
 		return nil, fmt.Errorf("prepare the database: %w", err)
 	}
 	return s, nil
@@ -130,7 +142,10 @@ func migrate(ctx context.Context, config pgx.ConnConfig) (err error) {
 }
 
 // Close ends all connections, once the calls under way have returned.
-func (s *Store) Close() { s.pool.Close() }
+func (s *Store) Close() {
+	s.pool.Close()
+	s.beats.Close()
+}
 
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error { return s.do(ctx, "ping", s.pool.Ping) }

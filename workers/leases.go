@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/store"
 	"github.com/windlass/windlass/store/record"
 )
@@ -36,7 +37,7 @@ func (w *Workers) written(cluster string) {
 	w.mu.Unlock()
 	switch {
 	case p != nil:
-		p.wake(cluster, reload)
+		p.wake(cluster)
 	case !known || cluster == "":
 		// It may be a new project, which nobody holds.
 		signal(w.beatNow)
@@ -72,56 +73,73 @@ func (w *Workers) beat(ctx context.Context, running *sync.WaitGroup) error {
 	if err != nil {
 		return err
 	}
-	fleetChanged := !proto.Equal(w.fleet.Swap(beat.Fleet), beat.Fleet)
-
-	w.mu.Lock()
-	before := maps.Clone(w.projects)
-	w.mu.Unlock()
-	held := map[string]*project{}
-	var taken []*project
-	var release []store.Lease
-	for _, lease := range beat.Leases {
-		switch p := before[lease.Project]; {
-		case p == nil || p.lease != lease:
-			if p, err = w.newProject(ctx, lease, asked.Add(leaseTrust)); err != nil {
-				w.config.Logger.Error("cannot work on a project", "project", lease.Project, "error", err)
-				continue
-			}
-			held[lease.Project], taken = p, append(taken, p)
-		case !p.renew(asked.Add(leaseTrust)) || len(release) < beat.Surplus && p.idle():
-			// After a lapse, work starts again only under a new epoch, which fences what was in flight.
-			release = append(release, lease)
-		default:
-			held[lease.Project] = p
-		}
-	}
-	w.mu.Lock()
-	w.projects = held
-	w.mu.Unlock()
-	for name, p := range before {
-		if held[name] != p {
-			p.stop(errLeaseOver)
-		} else if fleetChanged {
-			p.wakeAll(anyRunner)
-		}
-	}
+	w.metrics.lastBeat.Store(&asked)
+	w.setFleet(beat.Fleet)
+	taken, release := w.matchLeases(ctx, beat, asked.Add(leaseTrust))
 	for _, p := range taken {
 		running.Go(p.run)
 	}
 	for _, cluster := range beat.Due {
 		// A project that was just taken is about to check all its clusters anyway.
-		if p := held[record.Project(cluster)]; p != nil && !slices.Contains(taken, p) {
-			p.wake(cluster, reload)
+		if project := record.Project(cluster); w.projects[project] != nil && taken[project] == nil {
+			w.projects[project].wake(cluster)
 		}
 	}
-	if len(release) > 0 {
-		return w.config.Store.ReleaseLeases(query, w.replica, release...)
+	if len(release) == 0 {
+		return nil
 	}
+	if err := w.config.Store.ReleaseLeases(query, w.replica, release...); err != nil {
+		return err
+	}
+	signal(w.beatNow)
 	return nil
+}
+
+// matchLeases makes the projects those of the leases held. One that has stopped stays until its lease
+// is released, so that work starts again only under a new epoch, which fences what was in flight.
+func (w *Workers) matchLeases(ctx context.Context, beat store.Beat, trusted time.Time) (taken map[string]*project, release []store.Lease) {
+	before, held, taken := w.projects, map[string]*project{}, map[string]*project{}
+	for _, lease := range beat.Leases {
+		p := before[lease.Project]
+		if p == nil || p.lease != lease {
+			var err error
+			if p, err = w.newProject(ctx, lease, trusted); err != nil {
+				w.config.Logger.Error("cannot work on a project", "project", lease.Project, "error", err)
+				continue
+			}
+			taken[lease.Project] = p
+		} else if !p.renew(trusted) || len(release) < beat.Surplus && p.stopIfIdle() {
+			p.stop(errLeaseOver)
+			release = append(release, lease)
+		}
+		held[lease.Project] = p
+	}
+	for name, p := range before {
+		if held[name] != p {
+			p.stop(errLeaseOver)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.projects = held
+	return taken, release
+}
+
+func (w *Workers) setFleet(fleet *pb.Fleet) {
+	before := w.fleet.Swap(fleet)
+	if proto.Equal(before, fleet) {
+		return
+	}
+	if fleet.GetPaused() {
+		w.config.Logger.Warn("the fleet is paused", "reason", fleet.GetPauseReason())
+	}
+	for _, p := range w.heldProjects() {
+		p.wakeAll(func(*runner) bool { return true })
+	}
 }
 
 func (w *Workers) heldProjects() []*project {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Collect(maps.Values(w.projects))
+	return slices.DeleteFunc(slices.Collect(maps.Values(w.projects)), func(p *project) bool { return p.ctx.Err() != nil })
 }

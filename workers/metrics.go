@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,12 +21,15 @@ type metrics struct {
 	calls, passes *prometheus.CounterVec
 	lagSeconds    prometheus.Histogram
 	checkSeconds  prometheus.Histogram
+	lastBeat      atomic.Pointer[time.Time]
 }
 
 var (
 	clustersGauge = prometheus.NewDesc("windlass_clusters", "Clusters, by state.", []string{"project", "state"}, nil)
 	driftGauge    = prometheus.NewDesc("windlass_drifted_fields", "Managed fields that someone else has changed.", []string{"project"}, nil)
 	stuckGauge    = prometheus.NewDesc("windlass_stuck_clusters", "Clusters with blocked or failed work, their pools' included.", []string{"project"}, nil)
+	pausedGauge   = prometheus.NewDesc("windlass_fleet_paused", "1 while the whole fleet is paused, as it is after a restore.", nil, nil)
+	beatGauge     = prometheus.NewDesc("windlass_heartbeat_age_seconds", "Time since this replica last renewed its leases.", nil, nil)
 	oldestGauge   = prometheus.NewDesc("windlass_oldest_stuck_seconds", "How long the oldest blocked or failed work has been so.", []string{"project"}, nil)
 )
 
@@ -41,6 +45,7 @@ func newMetrics(registry prometheus.Registerer, w *Workers) (*metrics, error) {
 		lagSeconds:   histogram("windlass_queue_lag_seconds", "Time from an accepted write to the first saved pass over it."),
 		checkSeconds: histogram("windlass_drift_check_seconds", "Time to check one project's clusters for drift."),
 	}
+	m.lastBeat.Store(new(time.Now()))
 	if registry == nil {
 		return m, nil
 	}
@@ -96,13 +101,18 @@ func summarize(decision plan.Decision) (summary clusterSummary) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{clustersGauge, driftGauge, stuckGauge, oldestGauge} {
+	for _, gauge := range []*prometheus.Desc{clustersGauge, driftGauge, stuckGauge, oldestGauge, pausedGauge, beatGauge} {
 		out <- gauge
 	}
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	now := m.workers.config.Now()
+	now, paused := m.workers.config.Now(), 0.0
+	if m.workers.fleet.Load().GetPaused() {
+		paused = 1
+	}
+	out <- prometheus.MustNewConstMetric(pausedGauge, prometheus.GaugeValue, paused)
+	out <- prometheus.MustNewConstMetric(beatGauge, prometheus.GaugeValue, time.Since(*m.lastBeat.Load()).Seconds())
 	for _, p := range m.workers.heldProjects() {
 		states := map[pb.State]float64{}
 		var drifted, stuck, oldest float64

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"google.golang.org/grpc/codes"
 
 	"github.com/windlass/windlass/store"
 	"github.com/windlass/windlass/store/record"
@@ -23,15 +24,13 @@ const (
 	replan cause = 1 << iota
 	reload
 	reread
-	// recheck is the drift check's wake. It reads the cloud again unless that was just done.
-	recheck
 )
 
 const (
 	// longestWait bounds any wait, and the age of a reading, whatever the planner expects to wake it.
 	longestWait = 30 * time.Second
-	// failedPassWait follows a pass that could not be made or saved.
-	failedPassWait = time.Second
+	// unsettledAge is how long a reading holds while the cloud changes with no operation to wait on.
+	unsettledAge = time.Second
 	// shortestGap, or a multiple of the last pass's planning, lies between passes for changes inside a
 	// cluster, of which a drain makes thousands.
 	shortestGap = 5 * time.Millisecond
@@ -45,6 +44,7 @@ type runner struct {
 	causes     atomic.Uint32
 	wantsClaim atomic.Bool
 
+	// stored and reading are nil when they have to be read.
 	stored  *record.Cluster
 	reading *plan.Cloud
 	readAt  time.Time
@@ -52,8 +52,18 @@ type runner struct {
 	results []plan.Result
 	inside  inside
 	repeats repeats
-	// firstPass tells the drift check that started the runner that its pass is made.
-	firstPass func()
+	// setbacks counts the passes in a row that were not saved, or could not read the cloud.
+	setbacks int
+	// check is the drift check that started the runner, until the first pass is made.
+	check *check
+}
+
+// rest is the time between two passes.
+type rest struct {
+	// least is cut short only by a caller's write, and most by anything that wakes the runner.
+	least, most time.Duration
+	// idle means that there is nothing to wait for.
+	idle bool
 }
 
 func (r *runner) wake(why cause) {
@@ -64,110 +74,128 @@ func (r *runner) wake(why cause) {
 func (r *runner) run() {
 	r.inside = inside{cloud: r.cloud, changed: func() { r.wake(replan) }}
 	defer r.inside.close()
+	defer r.cloud.gke.Await(r, r.name, nil, nil)
 	for {
-		began := time.Now()
-		decision, err := r.pass()
-		if r.firstPass != nil {
-			r.firstPass()
-			r.firstPass = nil
-		}
-		wait, gap := time.Duration(0), time.Duration(0)
-		switch {
-		case r.ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost):
-			r.stop(errLeaseOver)
-			r.cloud.gke.Await(r.name, nil, nil)
-			r.retire(r)
+		next := r.work()
+		if (next.idle || r.ctx.Err() != nil) && r.retire(r) {
 			return
-		case errors.Is(err, store.ErrStale), errors.Is(err, store.ErrClaimTaken):
-			r.stored, gap = nil, shortestGap
-			r.claims.Forget(everything)
-		case errors.Is(err, store.ErrNotFound):
-			r.stored, r.results, wait = nil, nil, forever
-		case err != nil:
-			// The pass may have been saved, so its results must not be recorded twice. This is a crash, in effect.
-			r.stored, r.reading, r.results, gap = nil, nil, nil, failedPassWait
-			r.config.Logger.Error("a pass failed", "cluster", r.name, "error", err)
-		case len(decision.Steps) > 0:
-			r.takeSteps(decision.Steps)
-			wait = r.repeats.delay(r.results)
-		default:
-			wait = r.rest(decision)
-			if decision.Watching {
-				gap = min(max(shortestGap, 2*time.Since(began)), failedPassWait)
-			}
 		}
-		if wait == forever {
-			r.cloud.gke.Await(r.name, nil, nil)
-			if r.retire(r) {
-				return
-			}
-			wait = 0
-		}
-		r.pause(min(gap, max(wait, shortestGap)), wait)
+		r.pause(next)
 	}
 }
 
-// forever is the wait of a cluster that has nothing to wait for.
-const forever time.Duration = -1
+// work makes a pass, and takes its steps.
+func (r *runner) work() rest {
+	began := time.Now()
+	decision, err := r.pass()
+	r.metrics.countPass(err)
+	if r.check != nil {
+		r.check.passes.Done()
+		r.check = nil
+	}
+	if err != nil {
+		return r.recoverFrom(err)
+	}
+	if r.reading.Err != nil {
+		next := r.await(decision)
+		r.reading, next.most = nil, max(next.most, r.backOff(time.Second/2))
+		return next
+	}
+	r.setbacks = 0
+	if len(decision.Steps) > 0 {
+		r.takeSteps(decision.Steps)
+		return rest{least: r.repeats.delay(r.results)}
+	}
+	next := r.await(decision)
+	if decision.Watching {
+		next.least = min(max(shortestGap, 2*time.Since(began)), time.Second, max(next.most, shortestGap))
+	}
+	return next
+}
+
+func (r *runner) recoverFrom(err error) rest {
+	r.stored = nil
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		r.results = nil
+		return rest{idle: true}
+	case errors.Is(err, store.ErrStale), errors.Is(err, store.ErrClaimTaken):
+		r.claims.Forget(everything)
+		return rest{least: min(r.backOff(shortestGap), time.Second)}
+	case r.ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrUnavailable):
+		// A commit that went unanswered may yet arrive, and only a new epoch keeps it out.
+		r.stop(err)
+		return rest{}
+	}
+	r.config.Logger.Error("a pass failed", "cluster", r.name, "error", err)
+	// The beat wakes a due cluster every second, so this wait is one that nothing cuts short.
+	r.results = nil
+	sleep(r.ctx, r.backOff(time.Second))
+	return rest{}
+}
+
+// backOff doubles with each setback, and spreads out the clusters that failed together.
+func (r *runner) backOff(first time.Duration) time.Duration {
+	delay := min(first<<min(r.setbacks, 20), longestWait)
+	r.setbacks++
+	return delay/2 + r.jitter(r.name, delay/2)
+}
 
 func everything[K any](K, time.Time) bool { return true }
 
-// rest sets up what wakes the runner, and returns how long it may sleep.
-func (r *runner) rest(decision plan.Decision) time.Duration {
+// await sets up what wakes the runner.
+func (r *runner) await(decision plan.Decision) rest {
 	r.wantsClaim.Store(decision.WantsClaim)
-	r.cloud.gke.Await(r.name, decision.Operations, func() { r.wake(reread) })
+	r.cloud.gke.Await(r, r.name, decision.Operations, func() { r.wake(reread) })
 	if !decision.Watching {
 		r.inside.stopWatching()
 	}
 	switch {
 	case slices.Contains(decision.Gone, r.name):
 		r.stored = nil
-		return forever
 	case !decision.RetryAt.IsZero():
-		return min(max(0, decision.RetryAt.Sub(r.config.Now())), longestWait)
+		return rest{most: min(decision.RetryAt.Sub(r.config.Now()), longestWait)}
 	case decision.After.Resource.GetReconciling() || decision.Watching || len(decision.Operations) > 0:
-		return longestWait
+		return rest{most: longestWait}
 	}
-	return forever
+	return rest{idle: true}
 }
 
-// pause sleeps for gap, and then until woken or until wait has passed in all.
-func (r *runner) pause(gap, wait time.Duration) {
-	timer := time.NewTimer(wait)
-	defer timer.Stop()
-	if gap > 0 {
-		sleep(r.ctx, gap)
-	}
-	select {
-	case <-r.woken:
-	case <-timer.C:
-	case <-r.ctx.Done():
+func (r *runner) pause(next rest) {
+	began := time.Now()
+	for r.ctx.Err() == nil {
+		why, limit := cause(r.causes.Load()), max(next.least, next.most)
+		if why != 0 {
+			limit = next.least
+		}
+		if limit -= time.Since(began); limit <= 0 || why&reload != 0 {
+			break
+		}
+		select {
+		case <-r.woken:
+		case <-time.After(limit):
+		case <-r.ctx.Done():
+		}
 	}
 	r.wokenAt = time.Now()
 }
 
 // pass plans, and saves the decision. Its steps are left to the caller.
-func (r *runner) pass() (decision plan.Decision, err error) {
-	defer func() {
-		// One cluster's odd data must not take down the work on all the others.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-		r.metrics.countPass(err)
-	}()
+func (r *runner) pass() (plan.Decision, error) {
 	if err := r.refresh(); err != nil {
-		return decision, err
+		return plan.Decision{}, err
 	}
-	input := plan.Input{Settings: r.settings(), Fleet: r.fleet.Load(), Record: r.stored, Cloud: *r.reading, Results: r.results}
-	err = r.consult(r.ctx, &r.inside, &input, r.wokenAt, func() []plan.Question {
-		decision = plan.Next(input)
-		return decision.Questions
-	})
+	decision, err := r.decide()
+	if err != nil && r.ctx.Err() == nil {
+		// The planner's own fault is shown like one of the cloud's, so that no write hangs unexplained.
+		r.config.Logger.Error("cannot plan", "cluster", r.name, "error", err)
+		r.reading = &plan.Cloud{Err: &plan.Failure{Kind: plan.Internal, Code: codes.Internal, Message: "Windlass failed on what it read; its log has the cause"}}
+		decision, err = r.decide()
+	}
 	if err != nil {
 		return decision, err
 	}
-	before := r.stored
-	wasDue := before.Due
+	before, wasDue := r.stored, r.stored.Due
 	if err := r.config.Store.Commit(r.ctx, r.lease, before, decision.Pass); err != nil {
 		return decision, err
 	}
@@ -176,12 +204,23 @@ func (r *runner) pass() (decision plan.Decision, err error) {
 	return decision, nil
 }
 
-// refresh reads again whatever the reasons for waking have outdated.
+func (r *runner) decide() (decision plan.Decision, err error) {
+	defer func() {
+		// One cluster's odd data must not take down the work on all the others.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	input := plan.Input{Settings: r.settings(), Fleet: r.fleet.Load(), Record: r.stored, Cloud: *r.reading, Results: r.results}
+	err = r.consult(r.ctx, &r.inside, &input, r.wokenAt, func() []plan.Question {
+		decision = plan.Next(input)
+		return decision.Questions
+	})
+	return decision, err
+}
+
+// refresh reads again whatever is missing, or outdated by the reasons for waking.
 func (r *runner) refresh() error {
-	select {
-	case <-r.woken:
-	default:
-	}
 	why := cause(r.causes.Swap(0))
 	if r.stored == nil || why&reload != 0 {
 		stored, err := r.config.Store.Load(r.ctx, r.name)
@@ -195,32 +234,36 @@ func (r *runner) refresh() error {
 		}
 		r.stored = stored
 	}
-	age := time.Since(r.readAt)
-	failed := r.reading != nil && r.firstPass == nil && (r.reading.Err != nil || r.reading.SizesErr != nil && age > failedPassWait)
-	if r.reading == nil || failed || why&reread != 0 || age > longestWait || age > r.config.Resync/2 && why&recheck != 0 || r.unsettled() && age > failedPassWait {
-		query := gke.QueryFor(r.stored)
-		for _, result := range r.results {
-			if result.Operation != nil {
-				query.Operations = append(query.Operations, result.Operation.GetName())
-			}
+	query := gke.QueryFor(r.stored)
+	for _, result := range r.results {
+		if result.Operation != nil {
+			query.Operations = append(query.Operations, result.Operation.GetName())
 		}
+	}
+	switch {
+	case r.check != nil && why&reread == 0:
+		r.readAt, r.reading = r.wokenAt, new(r.check.listing.Reading(r.ctx, query))
+	case r.reading == nil || why&reread != 0 || time.Since(r.readAt) >= r.readingLife():
 		r.readAt = time.Now()
 		r.reading = new(r.cloud.gke.Read(r.ctx, query))
 	}
 	return r.ctx.Err()
 }
 
-// unsettled reports whether the cloud is changing with no operation to wait on.
-func (r *runner) unsettled() bool {
-	if slices.ContainsFunc(r.reading.Operations, func(o *containerpb.Operation) bool { return o.GetStatus() != containerpb.Operation_DONE }) {
-		return false
+func (r *runner) readingLife() time.Duration {
+	running := func(o *containerpb.Operation) bool { return o.GetStatus() != containerpb.Operation_DONE }
+	if r.reading.SizesErr != nil || r.changing() && !slices.ContainsFunc(r.reading.Operations, running) {
+		return unsettledAge
 	}
-	cluster := r.reading.Cluster
-	changing := cluster.GetStatus() == containerpb.Cluster_PROVISIONING || cluster.GetStatus() == containerpb.Cluster_STOPPING || r.stored.Memory.Doubt != nil
-	for _, pool := range cluster.GetNodePools() {
-		changing = changing || pool.GetStatus() != containerpb.NodePool_RUNNING
-	}
-	return changing || slices.ContainsFunc(r.stored.Pools, func(pool *record.Pool) bool { return pool.Memory.Doubt != nil })
+	return longestWait
+}
+
+// changing reports whether the cluster or a pool is on its way somewhere, or a lost call may yet land.
+func (r *runner) changing() bool {
+	status := r.reading.Cluster.GetStatus()
+	return status == containerpb.Cluster_PROVISIONING || status == containerpb.Cluster_STOPPING || r.stored.Memory.Doubt != nil ||
+		slices.ContainsFunc(r.reading.Cluster.GetNodePools(), func(p *containerpb.NodePool) bool { return p.GetStatus() != containerpb.NodePool_RUNNING }) ||
+		slices.ContainsFunc(r.stored.Pools, func(p *record.Pool) bool { return p.Memory.Doubt != nil })
 }
 
 // record tells the log, the metrics and the other runners of a saved pass.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"golang.org/x/time/rate"
 
 	"github.com/windlass/windlass/workers/autoneg"
 	"github.com/windlass/windlass/workers/google"
@@ -34,9 +35,10 @@ func (r *runner) takeSteps(steps []plan.Step) {
 		switch action := result.Step.Action.(type) {
 		case plan.GKECall:
 			// Until a running operation ends, all that the next pass needs to know is that it runs.
-			reading.Operations = append(slices.Clip(reading.Operations), result.Operation)
 			if result.Err != nil || result.Operation.GetStatus() == containerpb.Operation_DONE {
 				r.wake(reread)
+			} else {
+				reading.Operations = append(slices.Clip(reading.Operations), result.Operation)
 			}
 		case plan.DeleteInstances:
 			r.wake(reread)
@@ -88,18 +90,18 @@ func (r *runner) takeStepInside(ctx context.Context, action plan.Action) error {
 	return fmt.Errorf("no worker takes a %T", action)
 }
 
-// repeats counts, by step, how often the very same step has just succeeded.
+// repeats limits, by step, how often the very same step may succeed.
 type repeats map[string]repeat
 
 type repeat struct {
 	message string
-	count   int
+	limit   *rate.Limiter
 }
 
 // delay slows down a step that keeps succeeding to no effect, as when another controller undoes it
 // at once. Failures have the planner's backoff instead.
 func (r *repeats) delay(results []plan.Result) (delay time.Duration) {
-	const free, longest = 3, 5 * time.Minute
+	const free, interval = 10, 10 * time.Second
 	if *r == nil {
 		*r = repeats{}
 	}
@@ -108,14 +110,10 @@ func (r *repeats) delay(results []plan.Result) (delay time.Duration) {
 			continue
 		}
 		key := result.Step.Resource + " " + result.Step.Key
-		last := (*r)[key]
-		if last.message != result.Step.Message {
-			last = repeat{message: result.Step.Message}
+		if last, seen := (*r)[key]; !seen || last.message != result.Step.Message {
+			(*r)[key] = repeat{result.Step.Message, rate.NewLimiter(rate.Every(interval), free)}
 		}
-		last.count++
-		if (*r)[key] = last; last.count > free {
-			delay = max(delay, min(time.Second<<min(last.count-free, 10), longest))
-		}
+		delay = max(delay, (*r)[key].limit.Reserve().Delay())
 	}
 	return delay
 }

@@ -11,6 +11,8 @@ package workers
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"hash/fnv"
 	"log/slog"
 	"net"
 	"net/http"
@@ -67,8 +69,9 @@ type Workers struct {
 	// checks bounds how many projects are in memory at once for their drift check.
 	checks chan struct{}
 
-	mu       sync.Mutex
-	clouds   map[string]*cloud
+	mu     sync.Mutex
+	clouds map[string]*cloud
+	// projects is replaced only by the heartbeat, which alone may read it without the lock.
 	projects map[string]*project
 	// elsewhere holds the projects that were written to, and not ours, since the last regular heartbeat.
 	elsewhere map[string]bool
@@ -123,6 +126,13 @@ func (w *Workers) Run(ctx context.Context) error {
 		w.config.Logger.Warn("cannot hand over; the leases will expire instead", "error", err)
 	}
 	return nil
+}
+
+// jitter returns a time up to most. It comes from a hash, so that a simulation repeats.
+func (w *Workers) jitter(key string, most time.Duration) time.Duration {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprint(hash, most, key, w.replica)
+	return time.Duration(hash.Sum64() % uint64(most+1))
 }
 
 // sleep reports whether the time passed before ctx ended.

@@ -98,11 +98,21 @@ func (r *Replica) Stop() {
 }
 
 // Crash ends the replica with no hand-over: it makes no further call.
-func (r *Replica) Crash() {
-	if !r.crashed.Swap(true) {
+func (r *Replica) Crash() { r.crash() }
+
+// Restart crashes the replica, and starts another in its place.
+func (r *Replica) Restart() {
+	if r.crash() {
+		r.world.StartReplica()
+	}
+}
+
+func (r *Replica) crash() (wasRunning bool) {
+	if wasRunning = !r.crashed.Swap(true); wasRunning {
 		r.world.Note("%s crashes", r.Name)
 	}
 	r.cancel()
+	return wasRunning
 }
 
 // Stall holds each of the replica's calls, and their answers, for a time. They then go on as if none
@@ -111,6 +121,9 @@ func (r *Replica) Stall(duration time.Duration) {
 	r.world.Note("%s stalls for %s", r.Name, duration)
 	r.stalledUntil.Store(time.Now().Add(duration).UnixNano())
 }
+
+// Stalled reports whether a stall is holding the replica.
+func (r *Replica) Stalled() bool { return r.stalledUntil.Load() > time.Now().UnixNano() }
 
 // AtEachPoint has every replica call visit at each Point, or nothing if it is nil. An error fails the
 // call: before it, so that it is never made, and after it, so that its answer is lost.
@@ -128,10 +141,10 @@ func (w *World) Note(format string, args ...any) {
 }
 
 func (r *Replica) reach(point Point) (stalled bool, err error) {
-	if visit := r.world.mishaps.atPoint.Load(); visit != nil && *visit != nil && !r.crashed.Load() && !r.stopped.Load() {
+	if visit := r.world.mishaps.atPoint.Load(); visit != nil && *visit != nil && !r.crashed.Load() && !r.stopped.Load() && !r.Stalled() {
 		err = (*visit)(point)
 	}
-	for r.stalledUntil.Load() > time.Now().UnixNano() {
+	for r.Stalled() {
 		stalled = true
 		time.Sleep(time.Until(time.Unix(0, r.stalledUntil.Load())))
 	}

@@ -32,6 +32,10 @@ type Options struct {
 	Emulator emulator.Options
 	// Resync is 20 s, Soak 3 s and TrafficStep 2 s, unless set.
 	Resync, Soak, TrafficStep time.Duration
+	// Database is the URL of one that already holds data. The default is an empty one.
+	Database string
+	// Workers, if set, may change the configuration of each replica, and of the server's previews.
+	Workers func(*World, *workers.Config)
 }
 
 // World is one Windlass, its database and its cloud.
@@ -62,7 +66,10 @@ func Run(t *testing.T, options Options, test func(w *World)) {
 	options.Emulator.PodStartTime = cmp.Or(options.Emulator.PodStartTime, 500*time.Millisecond)
 	options.Resync, options.Soak = cmp.Or(options.Resync, 20*time.Second), cmp.Or(options.Soak, 3*time.Second)
 	options.TrafficStep = cmp.Or(options.TrafficStep, 2*time.Second)
-	database := storetest.Reused(t)
+	database := options.Database
+	if database == "" {
+		database = storetest.Reused(t)
+	}
 	synctest.Test(t, func(t *testing.T) {
 		w := &World{T: t, options: options, DatabaseURL: database, network: newNetwork(), journal: journal{began: time.Now()}}
 		t.Cleanup(func() {
@@ -151,8 +158,12 @@ func (w *World) startServer() {
 }
 
 func (w *World) workersConfig() workers.Config {
-	return workers.Config{
+	config := workers.Config{
 		Store: w.Store, CloudEndpoint: w.CloudURL, Dial: w.network.dial, Logger: slog.New(&w.journal),
 		Resync: w.options.Resync, Soak: w.options.Soak, TrafficStep: w.options.TrafficStep,
 	}
+	if w.options.Workers != nil {
+		w.options.Workers(w, &config)
+	}
+	return config
 }

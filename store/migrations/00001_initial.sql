@@ -164,3 +164,50 @@ BEGIN
     END LOOP;
 END $$;
 -- +goose StatementEnd
+
+-- Where the data was when a replica last used it. A backup carries the row along, which gives it away.
+CREATE TABLE origin (
+    one      boolean PRIMARY KEY DEFAULT true CONSTRAINT origin_is_one_row CHECK (one),
+    home     text        NOT NULL,
+    timeline text        NOT NULL,
+    use_time timestamptz NOT NULL
+);
+
+-- +goose StatementBegin
+CREATE FUNCTION hold_restored(_evidence text) RETURNS void LANGUAGE sql AS $$
+    UPDATE fleet SET paused = true, pause_reason = 'the database seems restored from a backup (' || _evidence ||
+        '); apply the current manifests, review the drift, then resume the fleet';
+$$;
+-- +goose StatementEnd
+
+-- _known is the use_time that the caller last saw, if any. The result is the one to remember.
+-- +goose StatementBegin
+CREATE FUNCTION check_origin(_now timestamptz, _known timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    -- A dump or a copy gets other object IDs or another server. A standby has its primary's.
+    _home     text := (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || 'origin'::regclass::oid;
+    _timeline text := '';
+    _was      origin;
+BEGIN
+    BEGIN
+        _home := _home || '/' || (pg_control_system()).system_identifier;
+        _timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
+    EXCEPTION WHEN OTHERS THEN
+        -- Some hosted servers keep these to themselves.
+    END;
+    SELECT * INTO _was FROM origin;
+    IF _was.home <> _home THEN
+        PERFORM hold_restored('it is a copy');
+    ELSIF _was.use_time < _known - interval '30 seconds' THEN
+        PERFORM hold_restored('it has gone back in time');
+    ELSIF _was.timeline <> _timeline AND _was.use_time < _now - interval '5 minutes' THEN
+        -- A failover also starts a timeline, but from data that was in use until just now.
+        PERFORM hold_restored('it was recovered to an earlier time');
+    ELSIF _was.timeline = _timeline AND _was.use_time > _now - interval '10 seconds' THEN
+        RETURN _was.use_time;
+    END IF;
+    INSERT INTO origin VALUES (true, _home, _timeline, _now)
+        ON CONFLICT (one) DO UPDATE SET home = _home, timeline = _timeline, use_time = _now;
+    RETURN _now;
+END $$;
+-- +goose StatementEnd

@@ -53,7 +53,7 @@ type Project struct {
 	size      int
 	next      *batch
 	lastBatch time.Time
-	awaited   map[string]*awaited
+	awaited   map[any]*awaited
 	polling   bool
 }
 
@@ -69,7 +69,7 @@ func New(ctx context.Context, access *google.Project) (*Project, error) {
 	}
 	p := &Project{
 		id: access.ID, life: ctx, writes: rate.NewLimiter(writesPerSecond, writeBurst),
-		awaited: map[string]*awaited{},
+		awaited: map[any]*awaited{},
 	}
 	var errs [4]error
 	p.clusters, errs[0] = container.NewClusterManagerRESTClient(ctx, gkeOptions...)

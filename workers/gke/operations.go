@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/windlass/windlass/store/record"
 	"github.com/windlass/windlass/workers/google"
@@ -20,6 +21,8 @@ const (
 	quickestPoll = 100 * time.Millisecond
 	slowestPoll  = 600 * time.Millisecond
 	failedPoll   = 2 * time.Second
+	// pollTimeout bounds what one read that hangs costs the other clusters.
+	pollTimeout = 10 * time.Second
 )
 
 // operationList is a project's operations at one time.
@@ -64,24 +67,25 @@ func (p *Project) operation(ctx context.Context, cluster, name string) (*contain
 
 // awaited is what one cluster waits for.
 type awaited struct {
+	cluster    string
 	operations []string
 	since      time.Time
 	ended      func()
 }
 
 // Await calls ended once any of a cluster's operations is done or has expired. It replaces what the
-// cluster waited for before. One poll serves the whole project.
-func (p *Project) Await(cluster string, operations []string, ended func()) {
+// waiter waited for before. One poll serves the whole project.
+func (p *Project) Await(waiter any, cluster string, operations []string, ended func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(operations) == 0 {
-		delete(p.awaited, cluster)
+		delete(p.awaited, waiter)
 		return
 	}
-	if before := p.awaited[cluster]; before != nil && slices.Equal(before.operations, operations) {
+	if before := p.awaited[waiter]; before != nil && slices.Equal(before.operations, operations) {
 		return
 	}
-	p.awaited[cluster] = &awaited{operations: operations, since: time.Now(), ended: ended}
+	p.awaited[waiter] = &awaited{cluster: cluster, operations: operations, since: time.Now(), ended: ended}
 	if !p.polling {
 		p.polling = true
 		go p.poll()
@@ -112,36 +116,40 @@ func (p *Project) poll() {
 	}
 }
 
-func (p *Project) pollOnce(waiting map[string]*awaited) error {
-	ctx, cancel := context.WithTimeout(p.life, readTimeout)
+// pollOnce wakes whoever waits for an operation that is done, or that the poll cannot read: their own
+// reading then finds that it has expired, or puts the failure in the status.
+func (p *Project) pollOnce(waiting map[any]*awaited) (err error) {
+	ctx, cancel := context.WithTimeout(p.life, pollTimeout)
 	defer cancel()
 	// The list has no filter and holds days of history, so a lone operation is read by itself.
 	var list operationList
-	var err error
 	if len(waiting) > 1 {
-		if list, err = p.operations(ctx); err != nil {
-			return err
-		}
+		list, err = p.operations(ctx)
 	}
-	for cluster, wait := range waiting {
-		ended := slices.ContainsFunc(wait.operations, func(name string) bool {
-			operation := list.byName[name]
-			if operation == nil {
-				if operation, err = p.operation(ctx, cluster, name); google.IsNotFound(err) {
-					err = nil
-					return true
+	var singles errgroup.Group
+	for waiter, wait := range waiting {
+		singles.Go(func() error {
+			ended, err := err != nil, err
+			for _, name := range wait.operations {
+				operation := list.byName[name]
+				if operation == nil && !ended {
+					operation, err = p.operation(ctx, wait.cluster, name)
 				}
+				ended = ended || err != nil || operation.GetStatus() == containerpb.Operation_DONE
 			}
-			return operation.GetStatus() == containerpb.Operation_DONE
+			if ended {
+				p.mu.Lock()
+				if p.awaited[waiter] == wait {
+					delete(p.awaited, waiter)
+				}
+				p.mu.Unlock()
+				wait.ended()
+			}
+			if google.IsNotFound(err) {
+				return nil
+			}
+			return err
 		})
-		if ended {
-			p.mu.Lock()
-			if p.awaited[cluster] == wait {
-				delete(p.awaited, cluster)
-			}
-			p.mu.Unlock()
-			wait.ended()
-		}
 	}
-	return err
+	return singles.Wait()
 }

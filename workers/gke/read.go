@@ -5,12 +5,14 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/api/iterator"
+	"google.golang.org/grpc/codes"
 
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/store/record"
@@ -49,25 +51,26 @@ func QueryFor(stored *record.Cluster) Query {
 	return query
 }
 
+// batch is the callers who share the next Listing.
 type batch struct {
-	queries  []Query
-	readings []plan.Cloud
-	done     chan struct{}
+	callers int
+	listing *Listing
+	done    chan struct{}
 }
 
-// Read returns a reading that began after the call did, shared with whoever asks at about the same time.
+// Read returns a reading that began after the call did. It shares lists with whoever asks at about the same time.
 func (p *Project) Read(ctx context.Context, query Query) plan.Cloud {
 	p.mu.Lock()
 	if p.next == nil {
 		p.next = &batch{done: make(chan struct{})}
 		time.AfterFunc(batchGap-time.Since(p.lastBatch), p.readBatch)
 	}
-	mine, place := p.next, len(p.next.queries)
-	mine.queries = append(mine.queries, query)
+	mine := p.next
+	mine.callers++
 	p.mu.Unlock()
 	select {
 	case <-mine.done:
-		return mine.readings[place]
+		return mine.listing.Reading(ctx, query)
 	case <-ctx.Done():
 		return plan.Cloud{Err: google.Failure(context.Cause(ctx))}
 	}
@@ -77,62 +80,79 @@ func (p *Project) readBatch() {
 	p.mu.Lock()
 	due := p.next
 	p.next, p.lastBatch = nil, time.Now()
-	list := len(due.queries) > max(1, p.size/listShare)
+	withClusters := due.callers > max(1, p.size/listShare)
 	p.mu.Unlock()
-	due.readings = p.read(p.life, due.queries, list)
+	due.listing = p.list(p.life, withClusters)
 	close(due.done)
 }
 
-// ReadAll returns a reading for each query, from one list each of operations, clusters and instance groups.
-func (p *Project) ReadAll(ctx context.Context, queries []Query) []plan.Cloud {
-	return p.read(ctx, queries, true)
+// Listing is a project's lists at one time. What they leave open, each cluster reads for itself, so
+// that one whose reads hang delays no other.
+type Listing struct {
+	project    *Project
+	err        error
+	operations operationList
+	// clusters is by key. whole is set if it lacks none.
+	clusters map[string]*containerpb.Cluster
+	whole    bool
+	sizes    func() (map[string]int32, error)
 }
 
-func (p *Project) read(ctx context.Context, queries []Query, list bool) []plan.Cloud {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	readings := make([]plan.Cloud, len(queries))
-	// Operations come first: what one that is done has changed then shows in the cluster.
-	operations, err := p.operations(ctx)
-	var listed *containerpb.ListClustersResponse
-	if err == nil && list {
-		listed, err = p.Clusters(ctx, p.everywhere())
-	}
-	if err != nil {
-		for i := range readings {
-			readings[i].Err = google.Failure(err)
-		}
-		return readings
-	}
+// List reads one list each of operations and clusters, and one of instance groups when first needed.
+func (p *Project) List(ctx context.Context) *Listing { return p.list(ctx, true) }
 
-	clusters := map[string]*containerpb.Cluster{}
-	for _, cluster := range listed.GetClusters() {
-		clusters[cluster.GetLocation()+"/"+cluster.GetName()] = cluster
+func (p *Project) list(life context.Context, withClusters bool) *Listing {
+	ctx, cancel := context.WithTimeout(life, readTimeout)
+	defer cancel()
+	l := &Listing{project: p, clusters: map[string]*containerpb.Cluster{}}
+	// Operations come first: what one that is done has changed then shows in the cluster.
+	if l.operations, l.err = p.operations(ctx); l.err != nil || !withClusters {
+		return l
 	}
-	whole := list && len(listed.GetMissingZones()) == 0
-	if whole {
+	listed, err := p.Clusters(ctx, p.everywhere())
+	for _, cluster := range listed.GetClusters() {
+		l.clusters[cluster.GetLocation()+"/"+cluster.GetName()] = cluster
+	}
+	if l.err, l.whole = err, err == nil && len(listed.GetMissingZones()) == 0; l.whole {
 		p.mu.Lock()
-		p.size = len(clusters)
+		p.size = len(l.clusters)
 		p.mu.Unlock()
 	}
-	var wg sync.WaitGroup
-	for i, query := range queries {
-		key := record.Location(query.Name) + "/" + path.Base(query.Name)
-		readings[i] = plan.Cloud{Cluster: clusters[key], Operations: operations.running[key]}
-		if complete := operations.addAwaited(&readings[i], query); !complete || readings[i].Cluster == nil && (query.Expected || !whole) {
-			wg.Go(func() { p.complete(ctx, &readings[i], query) })
-		}
-	}
-	wg.Wait()
-	p.addSizes(ctx, readings, list)
-	return readings
+	l.sizes = sync.OnceValues(func() (map[string]int32, error) {
+		ctx, cancel := context.WithTimeout(life, readTimeout)
+		defer cancel()
+		return p.listSizes(ctx)
+	})
+	return l
 }
 
 func (p *Project) everywhere() string { return "projects/" + p.id + "/locations/-" }
 
-// complete reads singly what the lists did not settle.
-func (p *Project) complete(ctx context.Context, reading *plan.Cloud, query Query) {
-	var err error
+func key(cluster string) string { return record.Location(cluster) + "/" + path.Base(cluster) }
+
+// Cluster returns a cluster if it was listed.
+func (l *Listing) Cluster(name string) *containerpb.Cluster { return l.clusters[key(name)] }
+
+// Reading answers a query from the lists, and reads singly what they do not settle.
+func (l *Listing) Reading(ctx context.Context, query Query) plan.Cloud {
+	if l.err != nil {
+		return plan.Cloud{Err: google.Failure(l.err)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	reading := plan.Cloud{Cluster: l.Cluster(query.Name), Operations: l.operations.running[key(query.Name)]}
+	sizes := l.sizes
+	if complete := l.operations.addAwaited(&reading, query); !complete || reading.Cluster == nil && (query.Expected || !l.whole) {
+		if err := l.project.complete(ctx, &reading, query); err != nil {
+			return plan.Cloud{Err: google.Failure(err)}
+		}
+		sizes = nil
+	}
+	l.project.addSizes(ctx, &reading, sizes)
+	return reading
+}
+
+func (p *Project) complete(ctx context.Context, reading *plan.Cloud, query Query) (err error) {
 	for _, name := range query.Operations {
 		if slices.ContainsFunc(reading.Operations, func(o *containerpb.Operation) bool { return o.GetName() == name }) {
 			continue
@@ -141,52 +161,65 @@ func (p *Project) complete(ctx context.Context, reading *plan.Cloud, query Query
 		if err == nil {
 			reading.Operations = append(slices.Clip(reading.Operations), operation)
 		} else if !google.IsNotFound(err) {
-			*reading = plan.Cloud{Err: google.Failure(err)}
-			return
+			return err
 		}
 	}
-	if reading.Cluster, err = p.Cluster(ctx, query.Name); err != nil && !google.IsNotFound(err) {
-		*reading = plan.Cloud{Err: google.Failure(err)}
+	reading.Cluster, err = p.Cluster(ctx, query.Name)
+	if google.IsNotFound(err) {
+		return p.confirmAbsent(ctx, query.Name, google.Failure(err))
 	}
+	return err
 }
 
-// addSizes reads the instance groups. Without them a reading is still of use, so a failure is only noted.
-func (p *Project) addSizes(ctx context.Context, readings []plan.Cloud, list bool) {
-	groupsOf := make([][]string, len(readings))
-	var groups []string
-	for i, reading := range readings {
-		for _, pool := range reading.Cluster.GetNodePools() {
-			for _, link := range pool.GetInstanceGroupUrls() {
-				if !spec.IsAutopilot(reading.Cluster) {
-					groupsOf[i] = append(groupsOf[i], plan.Path(link))
-				}
-			}
-		}
-		groups = append(groups, groupsOf[i]...)
+// confirmAbsent returns nil if a 404 does mean that the cluster is gone: GKE names it in the answer, or
+// leaves it out of a whole list. A 404 may also be about the project, or the location.
+func (p *Project) confirmAbsent(ctx context.Context, name string, answer *plan.Failure) error {
+	if strings.Contains(answer.Message, "/clusters/"+path.Base(name)) {
+		return nil
 	}
-	if len(groups) == 0 {
+	listed, err := p.Clusters(ctx, path.Dir(path.Dir(name)))
+	there := slices.ContainsFunc(listed.GetClusters(), func(c *containerpb.Cluster) bool { return c.GetName() == path.Base(name) })
+	if err != nil || there || len(listed.GetMissingZones()) > 0 {
+		return &plan.Failure{Kind: plan.Unavailable, Code: codes.Unavailable, Message: "a 404 that GKE's list does not bear out: " + answer.Message}
+	}
+	return nil
+}
+
+// addSizes reads the instance groups, unless they are listed. Without them a reading is still of use,
+// so a failure is only noted.
+func (p *Project) addSizes(ctx context.Context, reading *plan.Cloud, listed func() (map[string]int32, error)) {
+	var groups []string
+	for _, pool := range reading.Cluster.GetNodePools() {
+		for _, link := range pool.GetInstanceGroupUrls() {
+			groups = append(groups, plan.Path(link))
+		}
+	}
+	if len(groups) == 0 || spec.IsAutopilot(reading.Cluster) {
 		return
 	}
 	p.mu.Lock()
-	list = list || len(groups) > 1 && p.size < listShare*2
+	small := p.size < listShare*2
 	p.mu.Unlock()
-	read := p.getSizes
-	if list {
-		read = p.listSizes
+	var sizes map[string]int32
+	var err error
+	switch {
+	case listed != nil:
+		sizes, err = listed()
+	case small && len(groups) > 1:
+		sizes, err = p.listSizes(ctx)
+	default:
+		sizes, err = p.getSizes(ctx, groups)
 	}
-	sizes, err := read(ctx, groups)
-	for i := range readings {
-		readings[i].Sizes, readings[i].SizesErr = make(map[string]int32, len(groupsOf[i])), google.Failure(err)
-		for _, group := range groupsOf[i] {
-			if size, found := sizes[path.Join(plan.Zone(group), path.Base(group))]; found {
-				readings[i].Sizes[group] = size
-			}
+	reading.Sizes, reading.SizesErr = make(map[string]int32, len(groups)), google.Failure(err)
+	for _, group := range groups {
+		if size, found := sizes[path.Join(plan.Zone(group), path.Base(group))]; found {
+			reading.Sizes[group] = size
 		}
 	}
 }
 
 // listSizes returns sizes by zone/name.
-func (p *Project) listSizes(ctx context.Context, _ []string) (map[string]int32, error) {
+func (p *Project) listSizes(ctx context.Context) (map[string]int32, error) {
 	sizes := map[string]int32{}
 	pages := p.groups.AggregatedList(google.AcceptPartialLists(ctx), &computepb.AggregatedListInstanceGroupManagersRequest{Project: p.id}, noRetry)
 	for {

@@ -75,6 +75,10 @@ func restFailure(answer *googleapi.Error) *plan.Failure {
 		reasons = append(reasons, detail.Reason)
 	}
 	reason, message := strings.Join(reasons, " "), cmp.Or(answer.Message, http.StatusText(answer.Code))
+	if answer.Code == http.StatusNotFound && answer.Message == "" {
+		// Without Google's error in the body, this is a proxy or a front end that knows no such path.
+		return plan.Classify(codes.Unavailable, "", "something other than the API answered 404 Not Found")
+	}
 	if code := codepb.Code_value[body.Error.Status]; code != 0 {
 		return plan.Classify(codes.Code(code), reason, message)
 	}

@@ -34,6 +34,8 @@ const (
 	Exists      FailureKind = "ALREADY_EXISTS"
 	// Refused means that the same call would fail again.
 	Refused FailureKind = "REFUSED"
+	// Internal is a fault of Windlass's own.
+	Internal FailureKind = "INTERNAL_ERROR"
 )
 
 // Google uses one code for unrelated causes: a quota and a rate limit can both be a 403, and a busy
@@ -85,5 +87,5 @@ func Classify(code codes.Code, reason, message string) *Failure {
 
 // needsPerson reports whether waiting alone may never cure a failure.
 func (k FailureKind) needsPerson() bool {
-	return k == Quota || k == Stockout || k == Denied || k == Refused
+	return k == Quota || k == Stockout || k == Denied || k == Refused || k == Internal
 }

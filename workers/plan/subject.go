@@ -173,7 +173,7 @@ func (s *subject) finish() {
 	s.out.Outcomes = append(s.out.Outcomes, record.Outcome{Target: s.name, Through: s.changed, Error: s.failure})
 	if s.failure != nil {
 		s.event("FAILED", "%s", s.failure.Message)
-	} else {
+	} else if !slices.Contains(s.out.Gone, s.name) {
 		s.event("CONVERGED", "the cloud matches the declaration")
 	}
 }

@@ -1,0 +1,107 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/windlass/windlass/store/record"
+	"github.com/windlass/windlass/workers/gke"
+	"github.com/windlass/windlass/workers/plan"
+)
+
+const (
+	parallelChecks = 4
+	// checkTurn is the longest that one project's drift check holds up another's.
+	checkTurn = 2 * time.Second
+)
+
+// check is one reading of a project's records and of each list, from which every cluster gets a pass.
+type check struct {
+	listing *gke.Listing
+	// outdated holds the clusters that have had a runner since the check began, and so may have moved
+	// on from what it read. The project's lock guards it.
+	outdated map[string]bool
+	// passes counts the clusters that have yet to have theirs.
+	passes sync.WaitGroup
+}
+
+// checkForDrift gives every cluster a pass. It also resumes the work of a project that was just taken.
+func (p *project) checkForDrift() error {
+	endTurn := p.takeTurn()
+	c := &check{outdated: map[string]bool{}}
+	began := time.Now()
+	p.mu.Lock()
+	p.checking = c
+	for name := range p.runners {
+		c.outdated[name] = true
+	}
+	p.mu.Unlock()
+
+	stored, err := p.config.Store.LoadProject(p.ctx, p.lease.Project)
+	if err == nil {
+		c.listing = p.cloud.gke.List(p.ctx)
+		err = p.holdIfRestored(c, stored)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.checking = nil; err != nil || p.ctx.Err() != nil {
+		endTurn()
+		return err
+	}
+	listed := maps.Clone(c.outdated)
+	for _, cluster := range stored {
+		name := cluster.Resource.GetName()
+		if listed[name] = true; !c.outdated[name] {
+			c.passes.Add(1)
+			p.start(&runner{name: name, stored: cluster, check: c, wokenAt: began})
+		} else if r := p.runners[name]; r != nil {
+			r.wake(reread)
+		}
+	}
+	maps.DeleteFunc(p.summary, func(name string, _ clusterSummary) bool { return !listed[name] })
+	p.running.Go(func() {
+		c.passes.Wait()
+		endTurn()
+		p.metrics.checkSeconds.Observe(time.Since(began).Seconds())
+		p.cloud.forgetOldReads()
+	})
+	return nil
+}
+
+// holdIfRestored pauses the fleet if the cloud holds work of Windlass's that the database knows nothing of.
+func (p *project) holdIfRestored(c *check, stored []*record.Cluster) error {
+	for _, cluster := range stored {
+		name := cluster.Resource.GetName()
+		evidence := plan.Ahead(cluster, c.listing.Cluster(name))
+		p.mu.Lock()
+		outdated := c.outdated[name]
+		p.mu.Unlock()
+		if evidence == "" || outdated {
+			continue
+		}
+		fleet, err := p.config.Store.HoldRestored(p.ctx, fmt.Sprintf("%s, in %s", evidence, name))
+		if err == nil {
+			p.setFleet(fleet)
+		}
+		return err
+	}
+	return nil
+}
+
+// takeTurn waits for one of the places among the drift checks. The place is given up by the function
+// returned, or after checkTurn, so that a project whose API hangs delays no other.
+func (p *project) takeTurn() (end context.CancelFunc) {
+	turn, end := context.WithCancel(p.ctx)
+	select {
+	case p.checks <- struct{}{}:
+		p.running.Go(func() {
+			sleep(turn, checkTurn)
+			<-p.checks
+		})
+	case <-turn.Done():
+	}
+	return end
+}
