@@ -81,7 +81,7 @@ func (p *places) placeOf(point sim.Point) string {
 // the places that were met.
 func suffer(t *testing.T, j journey, m mishap, chosen func(place string) bool) map[string]bool {
 	p := &places{seen: map[string]bool{}}
-	sim.Run(t, sim.Options{}, func(w *sim.World) {
+	sim.Run(t, sim.Options{NoReplica: true}, func(w *sim.World) {
 		j.make(w, func() func() {
 			if m.standby {
 				w.StartReplica()

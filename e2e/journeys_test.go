@@ -127,7 +127,7 @@ var journeys = []journey{
 			breakNewCarts(w)
 		},
 		travel: func(w *sim.World) {
-			rotation := insist(w, "PATCH", blueWeb, `{"healthTimeout": "20s", "spec": {"config": {"labels": {"image": "bad"}}}}`)
+			rotation := insist(w, "PATCH", blueWeb, `{"healthTimeout": "20s", "spec": {"config": {"machineType": "e2-standard-8"}}}`)
 			if ended := outcome(w, rotation); !strings.Contains(ended.GetError().GetMessage(), "rolled back") {
 				w.T.Errorf("the rotation ended with %v", ended.GetError())
 			}
@@ -172,13 +172,12 @@ var journeys = []journey{
 }
 
 func breakNewCarts(w *sim.World) {
-	w.Inject(faultsOf(w, `{"neverReady": [{"workload": "cart", "nodeLabels": {"image": "bad"}}]}`))
+	w.Inject(faultsOf(w, `{"neverReady": [{"workload": "cart", "nodeLabels": {"node.kubernetes.io/instance-type": "e2-standard-8"}}]}`))
 }
 
-// make runs the journey. trouble starts the mishaps, and returns what ends them.
+// make runs the journey, in a world with no replica. trouble starts the mishaps, and returns what ends them.
 func (j journey) make(w *sim.World, trouble func() (end func())) {
-	// With no workers running, the UIDs are drawn in the same order each time.
-	w.Replica.Stop()
+	// With no workers running yet, the UIDs are drawn in the same order each time.
 	var creations []*sim.Operation
 	for _, cluster := range j.clusters {
 		creations = append(creations, w.Create(cluster, j.body))

@@ -37,7 +37,7 @@ func TestSeededFaults(t *testing.T) {
 					t.Logf("replay: go test ./e2e -run TestSeededFaults -seed %d", seed)
 				}
 			}()
-			sim.Run(t, sim.Options{}, func(w *sim.World) {
+			sim.Run(t, sim.Options{NoReplica: true}, func(w *sim.World) {
 				s := &storm{World: w, journey: j, seed: seed, Rand: rand.New(rand.NewPCG(seed, 0)), met: map[string]int{}}
 				j.make(w, s.begin)
 				s.settle()
@@ -85,7 +85,9 @@ func (s *storm) begin() (end func()) {
 }
 
 // upTo returns a time that ties with no timer of Windlass's, as the order of ties does not repeat.
-func (s *storm) upTo(most time.Duration) time.Duration { return 1 + time.Duration(s.Int64N(int64(most))) }
+func (s *storm) upTo(most time.Duration) time.Duration {
+	return 1 + time.Duration(s.Int64N(int64(most)))
+}
 
 // atPoint decides by the call and how often it was met, and so not by the order of concurrent calls.
 func (s *storm) atPoint(point sim.Point) error {

@@ -121,7 +121,10 @@ func (p *promises) saved(replica, cluster string) {
 	if stalled {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.checkLease(replica, cluster, "a commit")
+		// Its lease's time is as old as the stall, so only a takeover can keep it out.
+		if len(query(p, pgx.RowTo[bool], `SELECT true FROM leases WHERE project = $1 AND replica NOT IN ($2, '')`, projectOf(cluster), replica)) > 0 {
+			p.broken(7, "%s saved a pass over %s after another replica took over", replica, cluster)
+		}
 	}
 }
 

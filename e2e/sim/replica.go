@@ -63,7 +63,14 @@ func (w *World) StartReplica() *Replica {
 	w.mishaps.mu.Unlock()
 
 	config := w.workersConfig()
-	config.Name, config.Registry, config.Intercept = r.Name, r.Metrics, r.interceptRequests
+	own := config.Intercept
+	config.Name, config.Registry = r.Name, r.Metrics
+	config.Intercept = func(next http.RoundTripper) http.RoundTripper {
+		if own != nil {
+			next = own(next)
+		}
+		return r.interceptRequests(next)
+	}
 	go func() {
 		defer close(r.ended)
 		replica, err := workers.New(ctx, config)

@@ -34,6 +34,8 @@ type Options struct {
 	Resync, Soak, TrafficStep time.Duration
 	// Database is the URL of one that already holds data. The default is an empty one.
 	Database string
+	// NoReplica leaves it to the test to start the first.
+	NoReplica bool
 	// Workers, if set, may change the configuration of each replica, and of the server's previews.
 	Workers func(*World, *workers.Config)
 }
@@ -82,7 +84,9 @@ func Run(t *testing.T, options Options, test func(w *World)) {
 		w.promises = newPromises(w)
 		w.startCloud()
 		w.startServer()
-		w.StartReplica()
+		if !options.NoReplica {
+			w.StartReplica()
+		}
 		test(w)
 		if !t.Failed() {
 			w.CheckPromises()
@@ -132,11 +136,17 @@ func (w *World) startCloud() {
 	})
 }
 
-func (w *World) startServer() {
+// OpenStore gives the replicas that start from now on a store that remembers nothing, as a new
+// process has. Until then they all share the server's.
+func (w *World) OpenStore() {
 	var err error
 	w.Store, err = store.Open(w.T.Context(), w.DatabaseURL, store.Options{Now: time.Now, Intercept: w.interceptQuery})
 	w.check(err)
 	w.T.Cleanup(w.Store.Close)
+}
+
+func (w *World) startServer() {
+	w.OpenStore()
 	previews, err := workers.New(w.T.Context(), w.workersConfig())
 	w.check(err)
 	api, err := server.New(server.Config{Store: w.Store, Cloud: previews, Auth: auth.None(), Logger: slog.New(&w.journal), Registry: prometheus.NewRegistry()})

@@ -129,7 +129,8 @@ func (p *Project) client(service string, base http.RoundTripper) (*http.Client, 
 	}
 	if p.credentials != nil {
 		var err error
-		client, err = httptransport.NewClient(&httptransport.Options{Credentials: p.credentials, BaseRoundTripper: client.Transport, DisableTelemetry: true})
+		// NewClient writes to the credentials that it is given, while other clients read them.
+		client, err = httptransport.NewClient(&httptransport.Options{Credentials: new(*p.credentials), BaseRoundTripper: client.Transport, DisableTelemetry: true})
 		if err != nil {
 			return nil, fmt.Errorf("make a client of %s: %w", service, err)
 		}
