@@ -67,7 +67,9 @@ func recordFixture(t *testing.T, folder string) {
 			write := fixtureWrite{Method: request.Method, Name: name}
 			if request.GetBody != nil {
 				body, _ := request.GetBody()
-				write.Body, _ = io.ReadAll(body)
+				text, _ := io.ReadAll(body)
+				// A cloud that is built again has other etags.
+				write.Body = regexp.MustCompile(`"etag":\s*"[^"]*"`).ReplaceAll(text, []byte(`"etag": ""`))
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -125,4 +125,3 @@ func TestAFailoverOrALongStopPausesNothing(t *testing.T) {
 		w.Await(w.Do(blueWeb, "rotate", `{}`))
 	})
 }
-

@@ -2,10 +2,13 @@ package google
 
 import (
 	"context"
+	"crypto/rand"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/googleapis/gax-go/v2/callctx"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -25,13 +28,27 @@ func Amend(ctx context.Context, amend func(*http.Request)) context.Context {
 	return context.WithValue(ctx, amendKey{}, amend)
 }
 
-// AcceptPartialLists lets an aggregated list answer for the zones that Compute can reach.
+// pagedHeader names a request's context in pagedContexts. It never leaves the process.
+const pagedHeader = "Windlass-Context"
+
+var pagedContexts sync.Map
+
+// Paged is for Compute's lists, under a context that will end. Their requests are made without it,
+// and so with no deadline, but they do carry its headers, by which the transport finds it again.
+func Paged(ctx context.Context) context.Context {
+	id := rand.Text()
+	pagedContexts.Store(id, ctx)
+	context.AfterFunc(ctx, func() { pagedContexts.Delete(id) })
+	return callctx.SetHeaders(ctx, pagedHeader, id)
+}
+
+// AcceptPartialLists is Paged for an aggregated list that may answer for just the zones that Compute can reach.
 func AcceptPartialLists(ctx context.Context) context.Context {
-	return Amend(ctx, func(request *http.Request) {
+	return Paged(Amend(ctx, func(request *http.Request) {
 		query := request.URL.Query()
 		query.Set("returnPartialSuccess", "true")
 		request.URL.RawQuery = query.Encode()
-	})
+	}))
 }
 
 type transport struct {
@@ -42,6 +59,15 @@ type transport struct {
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
+	if ids := request.Header.Values(pagedHeader); len(ids) > 0 {
+		paged, running := pagedContexts.Load(ids[len(ids)-1])
+		if !running {
+			return nil, context.DeadlineExceeded
+		}
+		ctx = paged.(context.Context)
+		request = request.Clone(ctx)
+		request.Header.Del(pagedHeader)
+	}
 	if guard, ok := ctx.Value(guardKey{}).(func() error); ok {
 		if err := guard(); err != nil {
 			if request.Body != nil {
