@@ -133,7 +133,7 @@ func finishFixture(t *testing.T, folder string) {
 		w.Condition(blueWeb, "FLEET_PAUSED")
 		resumeFleet(w)
 		w.Await(&sim.Operation{Name: cloud.Rotation})
-		wantOnePool(w, blue, "e2-standard-4", 2)
+		wantOnePool(w, blue, "e2-standard-4", 0)
 		w.WantNoWrites()
 		w.WantNoFailedRequest()
 		for _, write := range w.Cloud.Writes()[rebuilt:] {

@@ -23,6 +23,8 @@ type journey struct {
 	// clusters are declared with body, and run sim.Web, before any mishap.
 	clusters []string
 	body     string
+	// ownFault is set if prepare adds a fault that must not be cleared.
+	ownFault bool
 	prepare  func(w *sim.World)
 	travel   func(w *sim.World)
 	arrived  func(w *sim.World)
@@ -121,10 +123,10 @@ var journeys = []journey{
 	},
 	{
 		// The new pods never become ready, and no budget stands in for the health gate.
-		name: "unhealthy", clusters: []string{blue}, body: webCluster,
+		name: "unhealthy", ownFault: true, clusters: []string{blue}, body: webCluster,
 		prepare: func(w *sim.World) {
 			w.Deploy(emulator.Workload{Cluster: blue, Name: "cart", Replicas: 8})
-			breakNewCarts(w)
+			w.Inject(faultsOf(w, `{"neverReady": [{"workload": "cart", "nodeLabels": {"node.kubernetes.io/instance-type": "e2-standard-8"}}]}`))
 		},
 		travel: func(w *sim.World) {
 			rotation := insist(w, "PATCH", blueWeb, `{"healthTimeout": "20s", "spec": {"config": {"machineType": "e2-standard-8"}}}`)
@@ -169,10 +171,6 @@ var journeys = []journey{
 			}
 		},
 	},
-}
-
-func breakNewCarts(w *sim.World) {
-	w.Inject(faultsOf(w, `{"neverReady": [{"workload": "cart", "nodeLabels": {"node.kubernetes.io/instance-type": "e2-standard-8"}}]}`))
 }
 
 // make runs the journey, in a world with no replica. trouble starts the mishaps, and returns what ends them.

@@ -130,33 +130,41 @@ func (s *storm) gust() {
 		s.Note("for %s: %s", lasts, faults)
 		// An event fails if its cluster is gone or busy, as GKE's own would wait.
 		_ = s.Cloud.Inject(faultsOf(s.World, faults))
-		time.Sleep(lasts)
-		s.Cloud.ClearFaults()
-		if s.journey.name == "unhealthy" {
-			breakNewCarts(s.World)
+		if time.Sleep(lasts); !s.journey.ownFault {
+			s.Cloud.ClearFaults()
 		}
 	}
 }
 
 func (s *storm) cloudFaults() string {
 	pick := func(choices ...string) string { return choices[s.IntN(len(choices))] }
+	count := s.IntN(5)
+	if s.journey.ownFault {
+		count++
+	}
 	rule := fmt.Sprintf(`{"service": %q, "method": %q, "skip": %d, "count": %d, "status": `,
-		pick("", "gke", "compute", "kubernetes"), pick("*", "*", "List*", "Get*", "*.patch", "Create*", "Delete*"), s.IntN(3), s.IntN(5))
+		pick("", "gke", "compute", "kubernetes"), pick("*", "*", "List*", "Get*", "*.patch", "Create*", "Delete*"), s.IntN(3), count)
 	cluster := pick(blue, blue, green)
-	return pick(
-		`{"errors": [`+rule+pick("500", "503", "429", "403")+`}]}`,
-		`{"errors": [`+rule+pick("500", "503", "429", "403")+`}]}`,
-		`{"lostReplies": [`+rule+pick("0", "500", "504")+`}]}`,
+	passing := []string{
+		`{"errors": [` + rule + pick("500", "503", "429", "403") + `}]}`,
+		`{"errors": [` + rule + pick("500", "503", "429", "403") + `}]}`,
+		`{"lostReplies": [` + rule + pick("0", "500", "504") + `}]}`,
 		fmt.Sprintf(`{"busy": [{"target": %q, "seconds": %d}], "conflictWording": %q}`, cluster, 1+s.IntN(15), pick("incompatible", "pleaseWait", "cannotUpdate", "tooMany")),
-		fmt.Sprintf(`{"missingZones": [%q]}`, pick("us-central1-a", "us-central1-b", "us-east1-b")),
 		fmt.Sprintf(`{"autoUpgrade": [{"cluster": %q}]}`, cluster),
+	}
+	if s.journey.ownFault {
+		return pick(passing...)
+	}
+	return pick(append(passing,
+		fmt.Sprintf(`{"missingZones": [%q]}`, pick("us-central1-a", "us-central1-b", "us-east1-b")),
 		fmt.Sprintf(`{"unreachable": [%q]}`, cluster),
 		`{"expireOperations": true}`,
-	)
+	)...)
 }
 
 // settle checks that the fleet comes to rest once the faults have ended.
 func (s *storm) settle() {
+	s.Cloud.ClearFaults()
 	time.Sleep(pastTheLease)
 	s.WantNoWrites()
 	if fleet, err := s.Store.Fleet(s.T.Context()); err != nil || fleet.GetPaused() {

@@ -87,3 +87,9 @@ func (n *network) dial(ctx context.Context, _, address string) (net.Conn, error)
 }
 
 func newNetwork() network { return network{listeners: map[string]*bufconn.Listener{}} }
+
+// Listen opens a port in the world's network, for a test's own server.
+func (w *World) Listen() net.Listener {
+	listener, _ := w.network.listen()
+	return listener
+}
