@@ -25,7 +25,7 @@ import (
 var writeFixture = flag.String("write-fixture", "", "write a fixture of today's schema to this `folder`, such as testdata/schema-3")
 
 const (
-	amber = "projects/shop/locations/europe-west1/clusters/amber"
+	autopilotCluster = "projects/shop/locations/europe-west1/clusters/amber"
 	// fixtureAge is the virtual time at which a fixture is taken, and opened again.
 	fixtureAge = 5 * time.Minute
 )
@@ -80,7 +80,7 @@ func recordFixture(t *testing.T, folder string) {
 	options.Database = storetest.URL(t)
 	sim.Run(t, options, func(w *sim.World) {
 		began := time.Now()
-		w.Await(w.Create(blue, scaledCluster), w.Create(amber, `{"spec": {"autopilot": {"enabled": true}}}`),
+		w.Await(w.Create(blue, scaledCluster), w.Create(autopilotCluster, `{"spec": {"autopilot": {"enabled": true}}}`),
 			w.Create(green, `{"labels": {"team": "shop"}, "spec": {"initialClusterVersion": "1.35", "resourceLabels": {"env": "prod"}}, "nodePools": {
 				"web": {"nodeCount": 2, "spec": {"config": {"diskSizeGb": 50, "labels": {"tier": "web"}, "tags": ["web"]}}}, "batch": {"nodeCount": 0}}}`))
 		w.Await(w.Patch(green, `{"spec": {"verticalPodAutoscaling": {"enabled": true}}}`))
