@@ -62,24 +62,6 @@ func (s *Store) OnWrite(callback func(cluster string)) (cancel func()) {
 	}
 }
 
-// watch returns a channel that gets a value when a cluster may have changed in any way.
-func (h *signals) watch(cluster string) (changed <-chan struct{}, cancel func()) {
-	watcher := make(chan struct{}, 1)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.watchers[cluster] == nil {
-		h.watchers[cluster] = map[chan struct{}]bool{}
-	}
-	h.watchers[cluster][watcher] = true
-	return watcher, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if delete(h.watchers[cluster], watcher); len(h.watchers[cluster]) == 0 {
-			delete(h.watchers, cluster)
-		}
-	}
-}
-
 func nudge(channel chan struct{}) {
 	select {
 	case channel <- struct{}{}:
@@ -217,7 +199,7 @@ const pollInterval = 2 * time.Second
 
 // follow calls look at once, and again whenever the cluster may have changed, until it is finished.
 func (s *Store) follow(ctx context.Context, cluster string, look func() (finished bool, err error)) error {
-	changed, cancel := s.signals.watch(cluster)
+	changed, cancel := s.Watch(cluster)
 	defer cancel()
 	for {
 		if finished, err := look(); finished || err != nil {

@@ -49,9 +49,11 @@ type runner struct {
 	reading *plan.Cloud
 	readAt  time.Time
 	wokenAt time.Time
-	results []plan.Result
-	inside  inside
-	repeats repeats
+	// planning is how long the last pass took to decide.
+	planning time.Duration
+	results  []plan.Result
+	inside   inside
+	repeats  repeats
 	// setbacks counts the passes in a row that were not saved, or could not read the cloud.
 	setbacks int
 	// check is the drift check that started the runner, until the first pass is made.
@@ -86,7 +88,6 @@ func (r *runner) run() {
 
 // work makes a pass, and takes its steps.
 func (r *runner) work() rest {
-	began := time.Now()
 	decision, err := r.pass()
 	r.metrics.countPass(err)
 	if r.check != nil {
@@ -108,7 +109,7 @@ func (r *runner) work() rest {
 	}
 	next := r.await(decision)
 	if decision.Watching {
-		next.least = min(max(shortestGap, 2*time.Since(began)), time.Second, max(next.most, shortestGap))
+		next.least = min(max(shortestGap, 2*r.planning), time.Second, max(next.most, shortestGap))
 	}
 	return next
 }
@@ -185,7 +186,9 @@ func (r *runner) pass() (plan.Decision, error) {
 	if err := r.refresh(); err != nil {
 		return plan.Decision{}, err
 	}
+	began := time.Now()
 	decision, err := r.decide()
+	r.planning = time.Since(began)
 	if err != nil && r.ctx.Err() == nil {
 		// The planner's own fault is shown like one of the cloud's, so that no write hangs unexplained.
 		r.config.Logger.Error("cannot plan", "cluster", r.name, "error", err)

@@ -67,6 +67,7 @@ func TestChaos(t *testing.T) {
 	var owners sync.WaitGroup
 	owners.Go(func() { each(func(i int, p *pair) { p.change(f, i, until) }) })
 	mishaps := f.wreak(rand.New(rand.NewPCG(*seed, 0)), until)
+	calm := time.Now()
 	owners.Wait()
 
 	each(func(_ int, p *pair) { p.check(f, cloud) })
@@ -77,7 +78,7 @@ func TestChaos(t *testing.T) {
 	if clusters := len(cloud.GKE.Clusters()); traffic.Served == 0 || traffic.Failed > 0 || clusters != 2*len(pairs) {
 		t.Errorf("%d clusters served %d requests and failed %d", clusters, traffic.Served, traffic.Failed)
 	}
-	t.Logf("%d clusters, %d operations, %v, %+v; converged %s after the last mishap", 2*len(pairs), operations, mishaps, traffic, time.Since(until).Round(time.Second))
+	t.Logf("%d clusters, %d operations, %v, %+v; converged %s after the last mishap", 2*len(pairs), operations, mishaps, traffic, time.Since(calm).Round(time.Second))
 }
 
 // startCloud runs the emulator in this process, which the mishaps spare.
