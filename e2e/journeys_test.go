@@ -111,7 +111,11 @@ var journeys = []journey{
 		travel: func(w *sim.World) {
 			reach(w, insist(w, "DELETE", blue, ""))
 			insist(w, "DELETE", green, "")
-			time.Sleep(15 * time.Second)
+			endure(w, "the guard", func() bool {
+				time.Sleep(time.Second)
+				cluster, _ := w.API.GetCluster(w.T.Context(), &pb.GetClusterRequest{Name: green})
+				return strings.Contains(fmt.Sprint(cluster.GetStatus().GetConditions()), "LAST_HEALTHY_CLUSTER")
+			})
 			reach(w, insist(w, "POST", green+":rollback", `{}`))
 		},
 		arrived: func(w *sim.World) {
