@@ -10,6 +10,7 @@ import (
 	"github.com/windlass/windlass/emulator/faults"
 	"github.com/windlass/windlass/emulator/gke"
 	"github.com/windlass/windlass/emulator/kube"
+	"github.com/windlass/windlass/emulator/multicloud"
 	"github.com/windlass/windlass/emulator/rest"
 )
 
@@ -29,6 +30,8 @@ type (
 	GKEEvents = gke.Events
 	// KubernetesFaults change how clusters behave.
 	KubernetesFaults = kube.Faults
+	// MulticloudFaults change how GKE on AWS and Azure behaves.
+	MulticloudFaults = multicloud.Faults
 )
 
 // Faults is the body of POST /emulator/faults. In JSON, the fields of its parts stand side by side.
@@ -37,6 +40,7 @@ type Faults struct {
 	GKEFaults
 	GKEEvents
 	KubernetesFaults
+	MulticloudFaults
 }
 
 // Traffic is what the load balancers and the clusters have seen so far.
@@ -73,6 +77,7 @@ func (e *Emulator) Inject(more Faults) error {
 	}
 	e.gate.Add(more.CallFaults)
 	e.GKE.AddFaults(more.GKEFaults)
+	e.Multicloud.AddFaults(more.MulticloudFaults)
 	e.kubeFaults = kube.Faults{
 		NeverReady:   slices.Concat(e.kubeFaults.NeverReady, more.NeverReady),
 		Unreachable:  slices.Concat(e.kubeFaults.Unreachable, more.Unreachable),
@@ -88,6 +93,7 @@ func (e *Emulator) ClearFaults() {
 	defer e.faultsMu.Unlock()
 	e.gate.Clear()
 	e.GKE.ClearFaults()
+	e.Multicloud.ClearFaults()
 	e.kubeFaults = kube.Faults{}
 	e.Kubernetes.SetFaults(e.kubeFaults)
 }

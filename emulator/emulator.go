@@ -1,5 +1,5 @@
-// Package emulator is a stand-in for Google Cloud: GKE, Compute, IAM and Resource Manager on one
-// port, and Kubernetes at each cluster's endpoint. It runs in real time or in a synctest bubble.
+// Package emulator is a stand-in for Google Cloud: GKE, Multicloud, Compute, IAM and Resource Manager
+// on one port, and Kubernetes at each cluster's endpoint. It runs in real time or in a synctest bubble.
 package emulator
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/windlass/windlass/emulator/gke"
 	"github.com/windlass/windlass/emulator/iam"
 	"github.com/windlass/windlass/emulator/kube"
+	"github.com/windlass/windlass/emulator/multicloud"
 	"github.com/windlass/windlass/emulator/rest"
 )
 
@@ -54,6 +55,7 @@ type Emulator struct {
 	Compute    *compute.API
 	IAM        *iam.API
 	Kubernetes *kube.Fleet
+	Multicloud *multicloud.API
 	// GRPC serves the gRPC calls that reach the port. Register services before the first call.
 	GRPC *grpc.Server
 
@@ -84,6 +86,7 @@ func New(options Options) *Emulator {
 		OperationTime: options.OperationTime, OperationRetention: options.OperationRetention,
 		ExtraVersions: options.ExtraVersions, ControlPlanes: options.ControlPlanes, Compute: e.Compute,
 	})
+	e.Multicloud = multicloud.New(e.GRPC, e.gate, options.OperationTime)
 	e.services = map[string]rest.Routes{faults.GKE: e.GKE.Routes(), faults.Compute: e.GKE.ComputeRoutes()}
 	e.services[faults.IAM], e.services[faults.ResourceManager] = e.IAM.Routes()
 	e.control = e.controlRoutes()
@@ -106,6 +109,7 @@ func (e *Emulator) Close() {
 	_ = e.server.Close() // it can only report a listener that was closed already
 	e.GRPC.Stop()
 	e.GKE.Close()
+	e.Multicloud.Close()
 	e.Kubernetes.Close()
 	e.Compute.Close()
 }

@@ -79,7 +79,7 @@ func (r Rules) Validate() error {
 }
 
 func validate(field string, rules []Rule) error {
-	services := []string{GKE, Compute, IAM, ResourceManager, Kubernetes}
+	services := []string{GKE, Compute, IAM, ResourceManager, Kubernetes, Multicloud}
 	for i, rule := range rules {
 		_, badPattern := path.Match(rule.Method, "")
 		switch {

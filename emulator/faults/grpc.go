@@ -1,0 +1,33 @@
+package faults
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/windlass/windlass/emulator/rest"
+)
+
+// Multicloud is the service of GKE on AWS and Azure.
+const Multicloud = "multicloud"
+
+// ServeGRPC is Serve for a gRPC call. A rule's HTTP status becomes the code that goes with it.
+func (g *Gate) ServeGRPC(call Call, handle func() (any, error)) (any, error) {
+	call.Time = time.Now()
+	rule, refused, lost := g.admit(call)
+	if !refused {
+		if call.Write && g.observe != nil {
+			g.observe(call)
+		}
+		if answer, err := handle(); !lost {
+			return answer, err
+		}
+	}
+	httpStatus, code := cmp.Or(rule.Status, http.StatusServiceUnavailable), codes.Unknown
+	_ = code.UnmarshalJSON([]byte(strconv.Quote(rest.Errorf(httpStatus, "").Status))) // a status with no usual code stays unknown
+	return nil, status.Error(code, cmp.Or(rule.Message, usualMessages[httpStatus], http.StatusText(httpStatus)))
+}
