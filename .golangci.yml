@@ -25,6 +25,10 @@ linters:
       - path: ^emulator/
         linters: [staticcheck]
         text: SA1019
+      # Google has deprecated the whole API of GKE on AWS and Azure.
+      - path: multicloud
+        linters: [staticcheck]
+        text: SA1019
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -78,7 +78,7 @@ func etag(uid string, generation int64, now time.Time) string {
 // ResourceIn returns the cluster or pool of that name, or Empty if the record is nil or has none.
 func ResourceIn(c *record.Cluster, name string) proto.Message {
 	if c != nil && c.Resource.GetName() == name {
-		return c.Resource
+		return shown(c.Resource)
 	}
 	if p := PoolIn(c, name); p != nil {
 		return p.Resource

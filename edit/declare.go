@@ -78,7 +78,9 @@ func (d *draft) declareCluster(cluster *pb.Cluster) ([]spec.Difference, error) {
 	stored := d.After.Resource
 	old, wanted := Declaration(stored), Declaration(cluster)
 	wanted.Name = d.target
-	wanted.Spec = cmp.Or(wanted.Spec, &gkev1.Cluster{})
+	if onGKE(wanted) {
+		wanted.Spec = cmp.Or(wanted.Spec, &gkev1.Cluster{})
+	}
 	wanted.DeletionProtection = cmp.Or(wanted.DeletionProtection, new(true))
 	if proto.Equal(old, wanted) {
 		return nil, nil
@@ -199,7 +201,9 @@ func (d *draft) declarePool(at, name string, pool *pb.NodePool) error {
 		return err
 	}
 	wanted := Declaration(pool)
-	wanted.Name, wanted.Spec = name, cmp.Or(wanted.Spec, &gkev1.NodePool{})
+	if wanted.Name = name; onGKE(d.After.Resource) {
+		wanted.Spec = cmp.Or(wanted.Spec, &gkev1.NodePool{})
+	}
 	stored := d.pool(name)
 	if stored != nil && proto.Equal(Declaration(stored.Resource), wanted) {
 		if !poolConverged(stored) {

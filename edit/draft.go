@@ -28,7 +28,7 @@ func (e Edit) Apply(before *record.Cluster, now time.Time) (Result, error) {
 		return Result{}, e.Err
 	}
 	d := &draft{Result: Result{After: before, Verb: e.verb}, before: before, target: e.Target, now: now}
-	if err := e.apply(d); err != nil {
+	if err := d.applyInAnyCloud(e.apply); err != nil {
 		return Result{}, err
 	}
 	d.Done = d.After == before || d.Verb == "release"

@@ -114,6 +114,8 @@ func targetOf(request proto.Message) string {
 		return r.GetCluster().GetName()
 	case *pb.UpdateNodePoolRequest:
 		return r.GetNodePool().GetName()
+	case *pb.UpdateAzureClientRequest:
+		return r.GetAzureClient().GetName()
 	}
 	return ""
 }

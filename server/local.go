@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"path"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -23,7 +24,7 @@ type localConn struct {
 
 func newLocalConn(s *Server) *localConn {
 	conn := &localConn{server: s, methods: map[string]grpc.MethodHandler{}, streams: map[string]grpc.StreamHandler{}}
-	for _, method := range pb.FleetService_ServiceDesc.Methods {
+	for _, method := range slices.Concat(pb.FleetService_ServiceDesc.Methods, pb.MulticloudService_ServiceDesc.Methods) {
 		conn.methods[method.MethodName] = method.Handler
 	}
 	for _, stream := range pb.FleetService_ServiceDesc.Streams {

@@ -127,6 +127,9 @@ func (s *service) DiscoverClusters(ctx context.Context, r *pb.DiscoverClustersRe
 	if err := edit.LocationName.Check("parent", r.GetParent(), "L"); err != nil {
 		return nil, err
 	}
+	if response, err := s.discoverElsewhere(ctx, r); response != nil || err != nil {
+		return response, err
+	}
 	live, err := s.cloud.Clusters(ctx, r.GetParent())
 	response := &pb.DiscoverClustersResponse{}
 	for _, observed := range live {

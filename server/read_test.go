@@ -138,7 +138,7 @@ func TestOpenAPIListsEachRouteOnce(t *testing.T) {
 			}
 		}
 	}
-	if want := len(pb.FleetService_ServiceDesc.Methods) + len(pb.FleetService_ServiceDesc.Streams); len(methods) != want {
+	if want := len(pb.FleetService_ServiceDesc.Methods) + len(pb.FleetService_ServiceDesc.Streams) + len(pb.MulticloudService_ServiceDesc.Methods); len(methods) != want {
 		t.Errorf("%d methods are described, want %d", len(methods), want)
 	}
 }

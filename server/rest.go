@@ -53,7 +53,9 @@ func (s *Server) newGateway() (http.Handler, error) {
 		runtime.WithDisableHTTPMethodOverride(),
 		runtime.WithWriteContentLength(),
 	)
-	return mux, pb.RegisterFleetServiceHandlerClient(context.Background(), mux, pb.NewFleetServiceClient(newLocalConn(s)))
+	ctx, conn := context.Background(), newLocalConn(s)
+	return mux, errors.Join(pb.RegisterFleetServiceHandlerClient(ctx, mux, pb.NewFleetServiceClient(conn)),
+		pb.RegisterMulticloudServiceHandlerClient(ctx, mux, pb.NewMulticloudServiceClient(conn)))
 }
 
 func (s *Server) serveREST(w http.ResponseWriter, r *http.Request) {

@@ -35,6 +35,7 @@ const shutdownGrace = 5 * time.Second
 
 // Cloud is what the server reads from the cloud. Its errors are gRPC statuses.
 type Cloud interface {
+	Multicloud
 	// Preview plans a record that is not stored, and may change it.
 	Preview(ctx context.Context, cluster *record.Cluster) (*pb.Plan, error)
 	Cluster(ctx context.Context, name string) (*containerpb.Cluster, error)
@@ -96,6 +97,7 @@ func New(config Config) (*Server, error) {
 	s.grpc = grpc.NewServer(grpc.UnaryInterceptor(s.interceptUnary), grpc.StreamInterceptor(s.interceptStream),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.WaitForHandlers(true))
 	pb.RegisterFleetServiceServer(s.grpc, s.service)
+	pb.RegisterMulticloudServiceServer(s.grpc, s.service)
 	longrunningpb.RegisterOperationsServer(s.grpc, operations{service: s.service})
 	healthpb.RegisterHealthServer(s.grpc, newHealth(s))
 	reflection.Register(s.grpc)

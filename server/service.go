@@ -12,6 +12,7 @@ import (
 // service implements FleetService. This file holds the methods that write.
 type service struct {
 	pb.UnsafeFleetServiceServer
+	pb.UnsafeMulticloudServiceServer
 	store   *store.Store
 	cloud   Cloud
 	closing context.Context
@@ -81,10 +82,7 @@ func (s *service) AdoptCluster(ctx context.Context, r *pb.AdoptClusterRequest) (
 	if err := edit.ClusterName.Check("name", r.GetName(), ""); err != nil {
 		return nil, err
 	}
-	return s.writeAfterReading(ctx, r, r.GetName(), func() (edit.Edit, error) {
-		observed, err := s.cloud.Cluster(ctx, r.GetName())
-		return edit.AdoptCluster(r, observed), cloudError(err)
-	})
+	return s.writeAfterReading(ctx, r, r.GetName(), func() (edit.Edit, error) { return s.adoptInAnyCloud(ctx, r) })
 }
 
 func (s *service) RestoreRevision(ctx context.Context, r *pb.RestoreRevisionRequest) (*operation, error) {

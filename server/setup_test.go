@@ -51,7 +51,7 @@ var callers = map[string]auth.Caller{
 }
 
 // fakeCloud holds one live cluster, "live".
-type fakeCloud struct{}
+type fakeCloud struct{ Multicloud }
 
 func (fakeCloud) Preview(_ context.Context, c *record.Cluster) (*pb.Plan, error) {
 	return &pb.Plan{Actions: []string{fmt.Sprintf("plan %d pools", len(c.Pools))}}, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +23,9 @@ import (
 )
 
 const maxRequestID = 128
+
+// specField matches the path of a field in any cloud's spec.
+var specField = regexp.MustCompile(`^(spec|[a-z]+Spec)\.`)
 
 type operation = longrunningpb.Operation
 
@@ -84,9 +88,9 @@ func (s *service) write(ctx context.Context, request writeRequest, e edit.Edit) 
 		return result, err
 	}
 	if request.GetValidateOnly() {
-		return s.preview(ctx, w, change)
+		return s.checkedByCloud(ctx, w, change, s.preview)
 	}
-	return s.store.Write(ctx, w, change)
+	return s.checkedByCloud(ctx, w, change, s.store.Write)
 }
 
 // writeAfterReading is write for an edit that needs something read first. A retry skips that, since
@@ -151,7 +155,7 @@ func (s *service) plan(ctx context.Context, target string, result edit.Result) (
 		same := func(other *pb.Change) bool {
 			return other.GetResource() == change.GetResource() && other.GetField() == change.GetField()
 		}
-		if !strings.HasPrefix(change.GetField(), "spec.") && !slices.ContainsFunc(planned, same) {
+		if !specField.MatchString(change.GetField()) && !slices.ContainsFunc(planned, same) {
 			plan.Changes = append(plan.Changes, change)
 		}
 	}

@@ -65,8 +65,9 @@ func (q *query) where(condition string, args ...any) {
 
 // The places of IDs in a name, as split_part counts.
 const (
-	locationSegment = "4"
-	clusterSegment  = "6"
+	locationSegment   = "4"
+	collectionSegment = "5"
+	clusterSegment    = "6"
 )
 
 func (q *query) segment(column, place, value string) {

@@ -62,6 +62,7 @@ func (s *Store) NodePool(ctx context.Context, name string, view pb.View) (*pb.No
 func (s *Store) Clusters(ctx context.Context, scope Scope, selector []LabelTerm, view pb.View, page Page) ([]*pb.Cluster, string, error) {
 	var q query
 	from, order := "clusters", "name"
+	q.segment(order, collectionSegment, "clusters")
 	labels, err := s.rarest(ctx, selector)
 	if err != nil {
 		return nil, "", err

@@ -84,6 +84,8 @@ func (w *Workers) answer(ctx context.Context, within *inside, input *plan.Input,
 	case plan.AskServerConfig:
 		location := path.Dir(path.Dir(input.Record.Resource.GetName()))
 		return shared(location, versionAge, func(ctx context.Context) (any, error) { return c.gke.ServerConfig(ctx, location) })
+	case plan.MulticloudQuestion:
+		return w.askMulticloud(ctx, input.Record.Resource.GetName(), q, shared)
 	case plan.AskClaims:
 		return w.claims.Get(ctx, q, since.Add(-liveAge), func() (any, error) {
 			ctx, cancel := context.WithTimeout(w.life, answerTimeout)

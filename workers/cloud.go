@@ -81,7 +81,11 @@ func (w *Workers) Preview(ctx context.Context, stored *record.Cluster) (*pb.Plan
 		return nil, err
 	}
 	began := time.Now()
-	input := plan.Input{Settings: w.settings(), Fleet: fleet, Record: stored, Cloud: c.gke.Read(ctx, gke.QueryFor(stored))}
+	input := plan.Input{Settings: w.settings(), Fleet: fleet, Record: stored}
+	provider := providerOf(stored)
+	if provider.readsGKE {
+		input.Cloud = c.gke.Read(ctx, gke.QueryFor(stored))
+	}
 	if input.Cloud.Err != nil {
 		return nil, asStatus(input.Cloud.Err)
 	}
@@ -89,7 +93,7 @@ func (w *Workers) Preview(ctx context.Context, stored *record.Cluster) (*pb.Plan
 	defer within.close()
 	var result *pb.Plan
 	err = w.consult(ctx, within, &input, began, func() (questions []plan.Question) {
-		result, questions = plan.Preview(input)
+		result, questions = provider.preview(input)
 		return questions
 	})
 	return result, err

@@ -216,7 +216,7 @@ func (r *runner) decide() (decision plan.Decision, err error) {
 	}()
 	input := plan.Input{Settings: r.settings(), Fleet: r.fleet.Load(), Record: r.stored, Cloud: *r.reading, Results: r.results}
 	err = r.consult(r.ctx, &r.inside, &input, r.wokenAt, func() []plan.Question {
-		decision = plan.Next(input)
+		decision = providerOf(r.stored).next(input)
 		return decision.Questions
 	})
 	return decision, err
@@ -244,6 +244,8 @@ func (r *runner) refresh() error {
 		}
 	}
 	switch {
+	case !providerOf(r.stored).readsGKE:
+		r.reading = &plan.Cloud{}
 	case r.check != nil && why&reread == 0:
 		r.readAt, r.reading = r.wokenAt, new(r.check.listing.Reading(r.ctx, query))
 	case r.reading == nil || why&reread != 0 || time.Since(r.readAt) >= r.readingLife():
@@ -276,6 +278,9 @@ func (r *runner) record(before *record.Cluster, decision plan.Decision, wasDue b
 	}
 	if wasDue {
 		r.metrics.observeLag(before, r.config.Now())
+	}
+	for _, other := range decision.Wake {
+		r.project.wake(other)
 	}
 	summary := summarize(decision)
 	r.mu.Lock()

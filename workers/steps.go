@@ -53,7 +53,7 @@ func (r *runner) takeSteps(steps []plan.Step) {
 
 func (r *runner) takeStep(action plan.Action) (*containerpb.Operation, error) {
 	if call, ok := action.(plan.GKECall); ok {
-		return r.cloud.gke.Call(r.ctx, r.name, call)
+		return providerOf(r.stored).call(r, call)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, stepTimeout)
 	defer cancel()
@@ -66,6 +66,10 @@ func (r *runner) takeStep(action plan.Action) (*containerpb.Operation, error) {
 		return nil, r.cloud.traffic.DeleteNEG(ctx, action.Group)
 	}
 	return nil, r.takeStepInside(ctx, action)
+}
+
+func (r *runner) callGKE(call plan.GKECall) (*containerpb.Operation, error) {
+	return r.cloud.gke.Call(r.ctx, r.name, call)
 }
 
 func (r *runner) takeStepInside(ctx context.Context, action plan.Action) error {

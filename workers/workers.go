@@ -28,6 +28,7 @@ import (
 	"github.com/windlass/windlass/store"
 	"github.com/windlass/windlass/workers/google"
 	"github.com/windlass/windlass/workers/internal/recent"
+	"github.com/windlass/windlass/workers/multicloud"
 	"github.com/windlass/windlass/workers/plan"
 )
 
@@ -61,6 +62,7 @@ type Workers struct {
 	replica    string
 	life       context.Context
 	connection *google.Connection
+	regions    multicloud.Regions
 	metrics    *metrics
 	fleet      atomic.Pointer[pb.Fleet]
 	claims     recent.Reads[plan.AskClaims]

@@ -27,7 +27,7 @@ func TestClient(t *testing.T) {
 	}{
 		{"look", testLooking}, {"apply", testApply}, {"errors apply nothing", testErrorsApplyNothing}, {"plan file", testPlanFile},
 		{"short names", testShortNames}, {"import", testImport}, {"rotation", testRotation}, {"traffic", testTraffic}, {"fleet", testFleetPause},
-		{"rollouts", testRollouts},
+		{"rollouts", testRollouts}, {"multicloud", testMulticloud},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(s.in(t)) })
 	}

@@ -36,6 +36,7 @@ type allowPlaintext struct{ grpc.EmptyDialOption }
 // Client has every method of the API.
 type Client struct {
 	pb.FleetServiceClient
+	pb.MulticloudServiceClient
 	conn *grpc.ClientConn
 }
 
@@ -62,7 +63,7 @@ func Connect(server, token string, options ...grpc.DialOption) (*Client, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Client{pb.NewFleetServiceClient(conn), conn}, nil
+	return &Client{pb.NewFleetServiceClient(conn), pb.NewMulticloudServiceClient(conn), conn}, nil
 }
 
 // Close ends the connection.

@@ -65,6 +65,8 @@ type Decision struct {
 	Watching bool
 	// WantsClaim is set while another cluster holds a claim that this one needs.
 	WantsClaim bool
+	// Wake names other records of the project that should have a pass once this one is saved.
+	Wake []string
 }
 
 // ComputeLinkPrefix makes a Path into the link that Compute asks for.

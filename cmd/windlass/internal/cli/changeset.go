@@ -100,14 +100,18 @@ func (a *app) compare(ctx context.Context, documents []manifest.Document) (*chan
 // readStored returns, by name, at least those stored resources that the documents declare.
 func (a *app) readStored(ctx context.Context, documents []manifest.Document) (map[string]manifest.Resource, error) {
 	byProject := map[string]map[string]bool{}
+	var reads []string
 	for _, d := range documents {
+		if isClient(d.GetName()) {
+			reads = append(reads, d.GetName())
+			continue
+		}
 		project := projectOf(d.GetName())
 		if byProject[project] == nil {
 			byProject[project] = map[string]bool{}
 		}
 		byProject[project][clusterOf(d.GetName())] = true
 	}
-	var reads []string
 	for project, names := range byProject {
 		if len(names) >= listFrom {
 			reads = append(reads, "projects/"+project+"/locations/-/clusters/-")
@@ -128,6 +132,9 @@ func (a *app) readStored(ctx context.Context, documents []manifest.Document) (ma
 
 // readWithPools returns a cluster, or for the ID "-" all, and then their pools.
 func (a *app) readWithPools(ctx context.Context, name string) (resources []manifest.Resource, err error) {
+	if isClient(name) {
+		return a.readClient(ctx, name)
+	}
 	found := make([]*pb.Cluster, 1)
 	if parent, all := strings.CutSuffix(name, "/clusters/-"); all {
 		found, err = a.listClusters(ctx, parent, "", pb.View_BASIC)
@@ -195,6 +202,9 @@ func (w *write) blame(err error) error {
 // send makes a write, on condition that what it replaces is still what was compared.
 func (a *app) send(ctx context.Context, w *write, validateOnly bool) (*longrunningpb.Operation, error) {
 	id, name, whole := requestID(validateOnly), w.head.GetName(), &fieldmaskpb.FieldMask{Paths: []string{"*"}}
+	if isClient(name) {
+		return a.sendClient(ctx, w.head, id, validateOnly)
+	}
 	parent := path.Dir(path.Dir(name))
 	if kindOf(name) == pools {
 		if w.head.stored == nil {

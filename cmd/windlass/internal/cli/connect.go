@@ -42,8 +42,9 @@ type connection struct {
 	server, token, tokenFile, dataDir, caCert string
 	allowPlaintext                            bool
 
-	conn *grpc.ClientConn
-	api  pb.FleetServiceClient
+	conn       *grpc.ClientConn
+	api        pb.FleetServiceClient
+	multicloud pb.MulticloudServiceClient
 	// reached is set by the first answer. Before it, a failure to connect is reported at once.
 	reached atomic.Bool
 }
@@ -122,7 +123,7 @@ func (c *connection) connect() error {
 	if c.conn, err = grpc.NewClient("passthrough:///"+e.address, options...); err != nil {
 		return fmt.Errorf("--server: %w", err)
 	}
-	c.api = pb.NewFleetServiceClient(c.conn)
+	c.api, c.multicloud = pb.NewFleetServiceClient(c.conn), pb.NewMulticloudServiceClient(c.conn)
 	return nil
 }
 

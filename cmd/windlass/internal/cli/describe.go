@@ -58,7 +58,9 @@ func (a *app) describe(ctx context.Context, p page, name string) error {
 	p.linef(bold, "%s", name)
 	p.field("State", s.GetState().String())
 	p.field("Version", s.GetVersion())
-	p.field("Nodes", count(int(s.GetNodeCount()), "node"))
+	if nodesKnown(resource) {
+		p.field("Nodes", count(int(s.GetNodeCount()), "node"))
+	}
 	p.field("Changed", clock(resource.GetUpdateTime()))
 	switch r := resource.(type) {
 	case *pb.Cluster:
@@ -137,7 +139,11 @@ func (a *app) describeCluster(ctx context.Context, p page, cluster *pb.Cluster) 
 	}
 	for _, pool := range found {
 		s := pool.GetStatus()
-		p.linef(plain, "  %s: %s, %s in GKE pool %q", path.Base(pool.Name), s.GetState(), count(int(s.GetNodeCount()), "node"), s.GetGkeNodePool())
+		if s.GetGkeNodePool() == "" {
+			p.linef(plain, "  %s: %s", path.Base(pool.Name), s.GetState())
+		} else {
+			p.linef(plain, "  %s: %s, %s in GKE pool %q", path.Base(pool.Name), s.GetState(), count(int(s.GetNodeCount()), "node"), s.GetGkeNodePool())
+		}
 		if s.GetRotation() != nil {
 			p.linef(plain, "    %s", rotationLine(s.GetRotation()))
 		}

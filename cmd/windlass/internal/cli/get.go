@@ -28,7 +28,7 @@ func kindWord(args []string) string {
 		return ""
 	}
 	switch word := strings.TrimSuffix(strings.ToLower(args[0]), "s"); word {
-	case "cluster", "pool", "operation", "fleet", "version":
+	case "cluster", "pool", "operation", "fleet", "version", "azureclient":
 		return word
 	case "nodepool", "node-pool":
 		return "pool"
@@ -40,7 +40,7 @@ func kindWord(args []string) string {
 func (a *app) getCommand() *cobra.Command {
 	var options getOptions
 	cmd := &cobra.Command{
-		Use:   "get [clusters|pools|operations|fleet|versions] [NAME...]",
+		Use:   "get [clusters|pools|operations|fleet|versions|azureclients] [NAME...]",
 		Short: "List or print clusters, pools and operations",
 		Example: `  windlass get clusters -l env=prod
   windlass get pools prod
@@ -57,6 +57,7 @@ func (a *app) getCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&options.selector, "selector", "l", "", "only clusters whose labels match, such as env=prod,tier!=edge")
 	cmd.Flags().BoolVar(&options.full, "full", false, "with -o, include the cloud's own resource as status.observed")
 	cmd.Flags().IntVar(&options.limit, "limit", 50, "the most operations to list; 0 for all")
+	a.addCloudFlag(cmd)
 	return a.takesNames(cmd, clusters|pools)
 }
 
@@ -78,6 +79,8 @@ func (a *app) get(ctx context.Context, kind string, names []string, options getO
 		return a.showFleet(fleet)
 	case kind == "version":
 		return a.getVersions(ctx)
+	case kind == "azureclient" || len(names) > 0 && isClient(names[0]):
+		return a.getClients(ctx, names)
 	case kind == "operation" || len(names) > 0 && isOperation(names[0]):
 		return a.getOperations(ctx, names, options.limit)
 	case kind == "pool" && !slices.ContainsFunc(names, func(name string) bool { return kindOf(name) == pools }):
@@ -105,6 +108,9 @@ func (a *app) getNamed(ctx context.Context, allowed kinds, names []string, view 
 }
 
 func (a *app) getResource(ctx context.Context, name string, view pb.View) (manifest.Resource, error) {
+	if isClient(name) {
+		return a.multicloud.GetAzureClient(ctx, &pb.GetAzureClientRequest{Name: name})
+	}
 	if kindOf(name) == pools {
 		return a.api.GetNodePool(ctx, &pb.GetNodePoolRequest{Name: name, View: view})
 	}
@@ -133,7 +139,7 @@ func (a *app) getPoolsOf(ctx context.Context, names []string, selector string, v
 		found = slices.DeleteFunc(found, func(p *pb.NodePool) bool { return selected[clusterOf(p.Name)] == nil })
 	}
 	return show(a, found, false, "NAME PROJECT LOCATION STATE VERSION MACHINE NODES GKE-POOL AGE NOTES", func(p *pb.NodePool) []any {
-		return slices.Insert(slices.Insert(resourceRow(p), 6, any(p.GetStatus().GetGkeNodePool())), 5, any(p.GetSpec().GetConfig().GetMachineType()))
+		return slices.Insert(slices.Insert(resourceRow(p), 6, any(p.GetStatus().GetGkeNodePool())), 5, any(machineOf(p)))
 	})
 }
 
@@ -158,6 +164,9 @@ func statusOf(r manifest.Resource) resourceStatus {
 	if pool, ok := r.(*pb.NodePool); ok {
 		return pool.GetStatus()
 	}
+	if client, ok := r.(*pb.AzureClient); ok {
+		return clientStatus{client.GetStatus()}
+	}
 	cluster, _ := r.(*pb.Cluster)
 	return cluster.GetStatus()
 }
@@ -175,9 +184,12 @@ func resourceRow(r manifest.Resource) []any {
 	if n := len(s.GetDrift()); n > 0 {
 		notes = append(notes, count(n, "drifted field"))
 	}
-	name := r.GetName()
+	name, nodes := r.GetName(), any("")
+	if nodesKnown(r) {
+		nodes = s.GetNodeCount()
+	}
 	return []any{
-		shortName(name), projectOf(name), locationOf(name), s.GetState(), s.GetVersion(), s.GetNodeCount(),
+		shortName(name), projectOf(name), locationOf(name), s.GetState(), s.GetVersion(), nodes,
 		age(r.GetCreateTime()), strings.Join(notes, ", "),
 	}
 }
@@ -248,6 +260,9 @@ func (a *app) showFleet(fleet *pb.Fleet) error {
 func (a *app) getVersions(ctx context.Context) error {
 	if a.project == "" || a.location == "" {
 		return errors.New("versions differ by place: give --project and --location")
+	}
+	if a.cloud != "" && !strings.EqualFold(a.cloud, "gke") {
+		return a.getMulticloudVersions(ctx)
 	}
 	config, err := a.api.GetServerConfig(ctx, &pb.GetServerConfigRequest{Name: a.parent() + "/serverConfig"})
 	if err != nil {

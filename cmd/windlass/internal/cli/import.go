@@ -46,6 +46,7 @@ func (a *app) importCommand() *cobra.Command {
 		},
 	}
 	a.scope.addFlags(cmd)
+	a.addCloudFlag(cmd)
 	cmd.Flags().StringVar(&options.dir, "dir", "", "write `DIR`/PROJECT/LOCATION/CLUSTER.yaml, not to standard output")
 	cmd.Flags().BoolVar(&options.overwrite, "overwrite", false, "replace files under --dir that differ")
 	cmd.Flags().BoolVar(&options.adopt, "adopt", false, "also adopt the clusters that Windlass does not have yet")
@@ -57,7 +58,7 @@ func (a *app) discover(ctx context.Context) ([]*pb.Cluster, error) {
 	if a.project == "" {
 		return nil, errors.New("say which project, with --project or a full name")
 	}
-	found, err := a.api.DiscoverClusters(ctx, &pb.DiscoverClustersRequest{Parent: a.parent()})
+	found, err := a.api.DiscoverClusters(ctx, &pb.DiscoverClustersRequest{Parent: a.parent(), Cloud: a.cloud})
 	return found.GetClusters(), err
 }
 
@@ -90,7 +91,7 @@ func (a *app) importProject(ctx context.Context, options importOptions) error {
 		return nil
 	}
 	_, err = mapAll(unmanaged, func(name string) (*operation, error) {
-		op, err := a.api.AdoptCluster(ctx, &pb.AdoptClusterRequest{Name: name, ObserveOnly: options.observeOnly, RequestId: requestID(false)})
+		op, err := a.api.AdoptCluster(ctx, &pb.AdoptClusterRequest{Name: name, Cloud: a.cloud, ObserveOnly: options.observeOnly, RequestId: requestID(false)})
 		if err != nil {
 			return nil, fmt.Errorf("adopt %s: %w\nimport again to adopt the rest", name, err)
 		}
@@ -157,7 +158,7 @@ func (a *app) adoptCommand() *cobra.Command {
 	cmd := a.command(action{
 		verb: "adopt", short: "Take over a live cluster and its pools, with no write to the cloud", on: clusters,
 		names: func(ctx context.Context, args []string) ([]string, error) {
-			if slices.ContainsFunc(args, func(name string) bool { return !isFullName(name) }) {
+			if slices.ContainsFunc(args, func(name string) bool { return !isFullName(name) && !isClient(name) }) {
 				// Short names are looked up in the cloud, as Windlass does not have them yet.
 				found, err := a.discover(ctx)
 				if err != nil {
@@ -165,15 +166,19 @@ func (a *app) adoptCommand() *cobra.Command {
 				}
 				a.clusterNames = indexByID(found)
 			}
-			return a.named(ctx, clusters, args)
+			return a.named(ctx, clusters|azureClients, args)
 		},
 		call: func(ctx context.Context, r request) (*operation, error) {
+			if isClient(r.name) {
+				return a.multicloud.AdoptAzureClient(ctx, &pb.AdoptAzureClientRequest{Name: r.name, RequestId: r.id, ValidateOnly: r.validateOnly})
+			}
 			return a.api.AdoptCluster(ctx, &pb.AdoptClusterRequest{
-				Name: r.name, RequestId: r.id, ValidateOnly: r.validateOnly, ObserveOnly: observeOnly, NodePools: nodePools,
+				Name: r.name, RequestId: r.id, ValidateOnly: r.validateOnly, ObserveOnly: observeOnly, NodePools: nodePools, Cloud: a.cloud,
 			})
 		},
 	})
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	a.addCloudFlag(cmd)
 	cmd.Flags().BoolVar(&observeOnly, "observe-only", false, "report on the cluster, but write nothing to it")
 	cmd.Flags().StringSliceVar(&nodePools, "pools", nil, "adopt only the pools of these GKE `names`")
 	return cmd

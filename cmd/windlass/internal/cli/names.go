@@ -27,9 +27,13 @@ type kinds int
 const (
 	clusters kinds = 1 << iota
 	pools
+	azureClients
 )
 
 func kindOf(name string) kinds {
+	if isClient(name) {
+		return azureClients
+	}
 	if strings.Contains(name, poolsPart) || !isFullName(name) && strings.Contains(name, "/") {
 		return pools
 	}
@@ -56,17 +60,17 @@ func clusterOf(name string) string {
 	return cluster
 }
 
-// shortName returns CLUSTER or CLUSTER/POOL.
+// shortName returns CLUSTER, CLUSTER/POOL or azureClients/ID.
 func shortName(name string) string {
 	if _, rest, ok := strings.Cut(name, "/clusters/"); ok {
 		return strings.Replace(rest, poolsPart, "/", 1)
 	}
-	return name
+	return name[max(0, strings.Index(name, clientPrefix)):]
 }
 
 // scope narrows lists and short names.
 type scope struct {
-	project, location string
+	project, location, cloud string
 	// clusterNames holds the full names in scope by ID, once a short name has needed them.
 	clusterNames map[string][]string
 }
@@ -95,6 +99,8 @@ func (a *app) resolve(ctx context.Context, allowed kinds, names ...string) ([]st
 	seen := map[string]bool{}
 	for _, name := range names {
 		switch kind := kindOf(name); {
+		case kind&allowed == 0 && kind == azureClients:
+			return nil, fmt.Errorf("%s names an Azure client, which only apply, get, wait, adopt and delete take", name)
 		case kind&allowed == 0 && kind == pools:
 			return nil, fmt.Errorf("%s names a pool, and this command takes a cluster", name)
 		case kind&allowed == 0:
@@ -113,6 +119,9 @@ func (a *app) resolve(ctx context.Context, allowed kinds, names ...string) ([]st
 }
 
 func (a *app) expand(ctx context.Context, short string) (string, error) {
+	if isClient(short) {
+		return a.expandClient(ctx, short)
+	}
 	cluster, pool, isPool := strings.Cut(short, "/")
 	if cluster == "" || isPool && (pool == "" || strings.Contains(pool, "/")) {
 		return "", fmt.Errorf("%q is not a name: write CLUSTER, CLUSTER/POOL or projects/P/locations/L/clusters/C[/nodePools/N]", short)

@@ -23,6 +23,7 @@ const (
 
 var (
 	clusterName = regexp.MustCompile(`^projects/[^/\s]+/locations/[^/\s]+/clusters/[^/\s]+$`)
+	clientName  = regexp.MustCompile(`^projects/[^/\s]+/locations/[^/\s]+/azureClients/[^/\s]+$`)
 	poolName    = regexp.MustCompile(`^projects/[^/\s]+/locations/[^/\s]+/clusters/[^/\s]+/nodePools/[^/\s]+$`)
 )
 
@@ -105,8 +106,10 @@ func (d *decoder) declaration(n *yaml.Node) {
 		resource = &windlassv1.Cluster{}
 	case foldName(kind.Value) == "nodepool":
 		resource = &windlassv1.NodePool{}
+	case foldName(kind.Value) == "azureclient":
+		resource = &windlassv1.AzureClient{}
 	default:
-		d.fail(kind, "kind", "%.40q is neither Cluster nor NodePool", kind.Value)
+		d.fail(kind, "kind", "%.40q is neither Cluster nor NodePool, nor AzureClient", kind.Value)
 		return
 	}
 	d.root = resource.ProtoReflect().Descriptor()
@@ -121,7 +124,12 @@ func (d *decoder) add(n *yaml.Node, resource Resource) {
 		d.fail(n, "name", "%.200q is not of the form projects/PROJECT/locations/LOCATION/clusters/CLUSTER", cluster.Name)
 		return
 	}
-	if !isCluster && !poolName.MatchString(resource.GetName()) {
+	_, isClient := resource.(*windlassv1.AzureClient)
+	if isClient && !clientName.MatchString(resource.GetName()) {
+		d.fail(n, "name", "%.200q is not of the form projects/PROJECT/locations/REGION/azureClients/CLIENT", resource.GetName())
+		return
+	}
+	if !isCluster && !isClient && !poolName.MatchString(resource.GetName()) {
 		d.fail(n, "name", "%.200q is not of the form projects/PROJECT/locations/LOCATION/clusters/CLUSTER/nodePools/POOL", resource.GetName())
 		return
 	}

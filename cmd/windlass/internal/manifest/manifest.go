@@ -28,7 +28,7 @@ const (
 	maxErrors   = 20
 )
 
-// Resource is a *windlassv1.Cluster or a *windlassv1.NodePool.
+// Resource is a *windlassv1.Cluster, *windlassv1.NodePool or *windlassv1.AzureClient.
 type Resource interface {
 	proto.Message
 	GetName() string

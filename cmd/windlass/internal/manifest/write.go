@@ -29,7 +29,7 @@ func JSON(message proto.Message) (json.RawMessage, error) {
 		return nil, err
 	}
 	switch message.(type) {
-	case *windlassv1.Cluster, *windlassv1.NodePool:
+	case *windlassv1.Cluster, *windlassv1.NodePool, *windlassv1.AzureClient:
 		if out.Len() > len("{}") {
 			return fmt.Appendf(nil, `{"kind":%q,%s`, message.ProtoReflect().Descriptor().Name(), out.Bytes()[1:]), nil
 		}

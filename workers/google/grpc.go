@@ -1,0 +1,89 @@
+package google
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+)
+
+// DialRegion returns a gRPC connection to a service's endpoint in one region, for all projects to
+// share. Each call on it must carry its project's CallOption.
+func (c *Connection) DialRegion(service, region string) (*grpc.ClientConn, error) {
+	address := c.regionalURL(service, region)
+	security := credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})
+	if address.Scheme == "http" {
+		security = insecure.NewCredentials()
+	}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(security), grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithUnaryInterceptor(c.counter(service)),
+	}
+	// gRPC goes through a proxy only with its own dialer.
+	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: address}); proxy == nil {
+		options = append(options, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return c.config.Dial(ctx, "tcp", address) }))
+	}
+	return grpc.NewClient("passthrough:///"+address.Host, options...)
+}
+
+func (c *Connection) regionalURL(service, region string) *url.URL {
+	address := &url.URL{Scheme: "https", Host: region + "-" + service + ".googleapis.com"}
+	if c.config.Endpoint != "" {
+		address, _ = url.Parse(c.config.Endpoint) // Connect has checked it.
+	}
+	if address.Port() == "" {
+		address.Host = net.JoinHostPort(address.Hostname(), map[string]string{"http": "80", "https": "443"}[address.Scheme])
+	}
+	return address
+}
+
+// counter counts calls as transport does, with the name of the gRPC code.
+func (c *Connection) counter(service string) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		err := invoke(ctx, method, request, reply, conn, options...)
+		if c.config.Calls != nil {
+			kind := "write"
+			if name := path.Base(method); strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List") {
+				kind = "read"
+			}
+			c.config.Calls.WithLabelValues(service, kind, status.Code(err).String()).Inc()
+		}
+		return err
+	}
+}
+
+// CallOption makes a gRPC call with the project's credentials, under its context's guard.
+func (p *Project) CallOption() grpc.CallOption { return grpc.PerRPCCredentials(caller{p}) }
+
+type caller struct{ *Project }
+
+func (c caller) RequireTransportSecurity() bool { return c.credentials != nil }
+
+// GetRequestMetadata runs once the connection is ready, which is the last moment to ask the guard.
+func (c caller) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	headers := map[string]string{}
+	if c.credentials != nil {
+		token, err := c.credentials.Token(ctx)
+		if err != nil {
+			return nil, status.Errorf(codes.Unauthenticated, "cannot get a token: %s", steadyText(err))
+		}
+		headers["authorization"] = "Bearer " + token.Value
+		if project, _ := c.credentials.QuotaProjectID(ctx); project != "" {
+			headers["x-goog-user-project"] = project
+		}
+	}
+	if guard, ok := ctx.Value(guardKey{}).(func() error); ok {
+		if err := guard(); err != nil {
+			return nil, status.Error(codes.Unavailable, err.Error())
+		}
+	}
+	return headers, nil
+}
