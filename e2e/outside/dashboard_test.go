@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/windlass/windlass/internal/testenv"
 )
 
@@ -29,10 +31,17 @@ func BenchmarkDashboard(b *testing.B) {
 	nodeModule(b, "e2e/outside", "playwright-core")
 	s := start(b, "--resync=1h")
 	send(b, http.MethodPatch, s.url+"/v1/fleet", `{"paused": true}`, nil)
+	var writes errgroup.Group
+	writes.SetLimit(32)
 	for i := range 10_000 {
-		send(b, http.MethodPost, fmt.Sprintf("%s/v1/projects/project-%02d/locations/us-central1/clusters?clusterId=cluster-%04d", s.url, i%100, i),
-			`{"labels": {"env": "prod"}, "spec": {"releaseChannel": {"channel": "REGULAR"}}, "nodePools": {"web": {"nodeCount": 3}}}`, nil)
+		// One project after another, so that workers look at a project's new clusters together.
+		url := fmt.Sprintf("%s/v1/projects/project-%02d/locations/us-central1/clusters?clusterId=cluster-%04d", s.url, i/100, i)
+		writes.Go(func() error {
+			return call(http.MethodPost, url, `{"labels": {"env": "prod"}, "nodePools": {"web": {"nodeCount": 3}}}`, nil)
+		})
 	}
+	check(b, writes.Wait())
+	b.Log("the fleet is declared")
 	totals := map[string]float64{}
 	for b.Loop() {
 		var figures map[string]float64

@@ -78,22 +78,32 @@ func dataDir(t testing.TB) string {
 	return dir
 }
 
-// send makes a request that must succeed, and decodes the answer.
-func send(t testing.TB, method, url, body string, answer any) {
-	t.Helper()
+// call makes a request as the admin, and decodes the answer.
+func call(method, url, body string, answer any) error {
 	request, err := http.NewRequest(method, url, strings.NewReader(body))
-	check(t, err)
+	if err != nil {
+		return err
+	}
 	request.Header.Set("Authorization", "Bearer "+adminToken)
 	response, err := http.DefaultClient.Do(request)
-	check(t, err)
+	if err != nil {
+		return err
+	}
 	defer func() { _ = response.Body.Close() }()
 	data, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatalf("%s %s gave %s %s %v", method, url, response.Status, data, err)
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s %s gave %s %s", method, url, response.Status, data)
 	}
-	if answer != nil {
-		check(t, json.Unmarshal(data, answer))
+	if err != nil || answer == nil {
+		return err
 	}
+	return json.Unmarshal(data, answer)
+}
+
+// send is a call that must succeed.
+func send(t testing.TB, method, url, body string, answer any) {
+	t.Helper()
+	check(t, call(method, url, body, answer))
 }
 
 type operation struct {
