@@ -19,6 +19,10 @@ class Methods(Transport):
         "Takes over a live cluster and its pools, with no write to the cloud. On a cluster that Windlass already has, it adopts the pools named."
         return cast("models.Operation", self._call("POST", f"{self._escape(name)}:adopt", {}, self._given({"cloud": cloud, "nodePools": node_pools, "observeOnly": observe_only, "requestId": request_id, "validateOnly": validate_only})))
 
+    def cancel_rollout(self, name: str) -> models.Rollout:
+        "Starts no more clusters, for good. Those under way go on, and nothing is undone."
+        return cast("models.Rollout", self._call("POST", f"{self._escape(name)}:cancel", {}, self._given({})))
+
     def create_azure_client(self, parent: str, body: models.AzureClient, *, azure_client_id: str, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Declares an Azure client."
         return cast("models.Operation", self._call("POST", f"{self._escape(parent)}/azureClients", {"azureClientId": azure_client_id, "requestId": request_id, "validateOnly": validate_only}, body))
@@ -31,6 +35,10 @@ class Methods(Transport):
         "Declares a pool. Its cluster may still be being created."
         return cast("models.Operation", self._call("POST", f"{self._escape(parent)}/nodePools", {"nodePoolId": node_pool_id, "requestId": request_id, "validateOnly": validate_only}, body))
 
+    def create_rollout(self, parent: str, body: models.Rollout, *, rollout_id: str, request_id: str | None = None, validate_only: bool | None = None) -> models.Rollout:
+        "Starts one change on all the clusters that match a selector, in turn. It is refused if any of them would refuse the change."
+        return cast("models.Rollout", self._call("POST", f"{self._escape(parent)}/rollouts", {"rolloutId": rollout_id, "requestId": request_id, "validateOnly": validate_only}, body))
+
     def delete_azure_client(self, name: str, *, etag: str | None = None, allow_missing: bool | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Deletes a client. Refused while a cluster uses it."
         return cast("models.Operation", self._call("DELETE", f"{self._escape(name)}", {"etag": etag, "allowMissing": allow_missing, "requestId": request_id, "validateOnly": validate_only}, None))
@@ -42,6 +50,10 @@ class Methods(Transport):
     def delete_node_pool(self, name: str, *, etag: str | None = None, allow_missing: bool | None = None, force: bool | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Drains a pool, then deletes it."
         return cast("models.Operation", self._call("DELETE", f"{self._escape(name)}", {"etag": etag, "allowMissing": allow_missing, "force": force, "requestId": request_id, "validateOnly": validate_only}, None))
+
+    def delete_rollout(self, name: str) -> Any:
+        "Forgets a rollout that has succeeded or was cancelled."
+        return cast("Any", self._call("DELETE", f"{self._escape(name)}", {}, None))
 
     def discover_clusters(self, parent: str, *, cloud: str | None = None) -> models.DiscoverClustersResponse:
         "Lists the cloud's clusters as adoption would declare them, with their pools. It stores nothing."
@@ -79,6 +91,10 @@ class Methods(Transport):
         "Returns an operation. `google.longrunning.Operations` serves this and the next two calls too."
         return cast("models.Operation", self._call("GET", f"{self._escape(name)}", {}, None))
 
+    def get_rollout(self, name: str) -> models.Rollout:
+        "Returns a rollout, with what its clusters under way wait for."
+        return cast("models.Rollout", self._call("GET", f"{self._escape(name)}", {}, None))
+
     def get_server_config(self, parent: str) -> models.ContainerServerConfig:
         "Returns the versions and channels that GKE offers in a location."
         return cast("models.ContainerServerConfig", self._call("GET", f"{self._escape(parent)}/serverConfig", {}, None))
@@ -115,9 +131,21 @@ class Methods(Transport):
         "Lists the accepted declarations of a cluster or pool, newest first."
         return cast("models.ListRevisionsResponse", self._call("GET", f"{self._escape(parent)}/revisions", {"pageSize": page_size, "pageToken": page_token}, None))
 
+    def list_rollout_targets(self, parent: str, *, page_size: int | None = None, page_token: str | None = None) -> models.ListRolloutTargetsResponse:
+        "Lists a rollout's clusters in its order."
+        return cast("models.ListRolloutTargetsResponse", self._call("GET", f"{self._escape(parent)}/targets", {"pageSize": page_size, "pageToken": page_token}, None))
+
+    def list_rollouts(self, parent: str, *, page_size: int | None = None, page_token: str | None = None) -> models.ListRolloutsResponse:
+        "Lists rollouts in order of name."
+        return cast("models.ListRolloutsResponse", self._call("GET", f"{self._escape(parent)}/rollouts", {"pageSize": page_size, "pageToken": page_token}, None))
+
     def pause(self, name: str, *, etag: str | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Stops work on a pool, or on a whole cluster, after the step under way."
         return cast("models.Operation", self._call("POST", f"{self._escape(name)}:pause", {}, self._given({"etag": etag, "requestId": request_id, "validateOnly": validate_only})))
+
+    def pause_rollout(self, name: str) -> models.Rollout:
+        "Starts no more clusters until a resume. Those under way go on."
+        return cast("models.Rollout", self._call("POST", f"{self._escape(name)}:pause", {}, self._given({})))
 
     def release(self, name: str, *, etag: str | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Forgets a cluster or a pool, and leaves it running in the cloud."
@@ -134,6 +162,10 @@ class Methods(Transport):
     def resume(self, name: str, *, etag: str | None = None, force: bool | None = None, ignore_window: bool | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Goes on after a pause, a drain's deadline or a failure."
         return cast("models.Operation", self._call("POST", f"{self._escape(name)}:resume", {}, self._given({"etag": etag, "force": force, "ignoreWindow": ignore_window, "requestId": request_id, "validateOnly": validate_only})))
+
+    def resume_rollout(self, name: str, *, request_id: str | None = None, skip_failed: bool | None = None) -> models.Rollout:
+        "Goes on after a pause, or tries the failed clusters again."
+        return cast("models.Rollout", self._call("POST", f"{self._escape(name)}:resume", {}, self._given({"requestId": request_id, "skipFailed": skip_failed})))
 
     def rollback(self, name: str, *, etag: str | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
         "Undoes a rotation whose old pool still exists, and restores the declaration. On a cluster it undoes its pools' rotations, and a replacement that has not deleted the cluster yet."

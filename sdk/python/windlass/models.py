@@ -1498,6 +1498,14 @@ ListRevisionsResponse = TypedDict("ListRevisionsResponse", {
     "nextPageToken": "str",
     "revisions": "list[Revision]",
 }, total=False)
+ListRolloutTargetsResponse = TypedDict("ListRolloutTargetsResponse", {
+    "nextPageToken": "str",
+    "targets": "list[RolloutTarget]",
+}, total=False)
+ListRolloutsResponse = TypedDict("ListRolloutsResponse", {
+    "nextPageToken": "str",
+    "rollouts": "list[Rollout]",
+}, total=False)
 NodePool = TypedDict("NodePool", {
     "awsSpec": "MulticloudAwsNodePool",
     "azureSpec": "MulticloudAzureNodePool",
@@ -1534,6 +1542,68 @@ Revision = TypedDict("Revision", {
     "nodePool": "NodePool",
     "revision": "str",
 }, total=False)
+Rollout = TypedDict("Rollout", {
+    "createTime": "str",
+    "creator": "str",
+    "labelSelector": "str",
+    "name": "str",
+    "order": "Rollout_Order",
+    "parallelism": "int",
+    "replace": "Rollout_Replace",
+    "rotate": "Rollout_Rotate",
+    "soak": "str",
+    "status": "RolloutStatus",
+    "uid": "str",
+    "updatePool": "Rollout_UpdatePool",
+    "upgrade": "Rollout_Upgrade",
+}, total=False)
+Rollout_Order = TypedDict("Rollout_Order", {
+    "clusters": "list[str]",
+    "label": "str",
+    "values": "list[str]",
+}, total=False)
+Rollout_Replace = TypedDict("Rollout_Replace", {
+    "allowDowntime": "bool",
+    "allowVolumeLoss": "bool",
+    "ignoreWindow": "bool",
+    "spec": "GkeCluster",
+}, total=False)
+Rollout_Rotate = TypedDict("Rollout_Rotate", {
+    "ignoreWindow": "bool",
+    "nodePoolId": "str",
+}, total=False)
+Rollout_UpdatePool = TypedDict("Rollout_UpdatePool", {
+    "nodePool": "NodePool",
+    "nodePoolId": "str",
+    "updateMask": "str",
+}, total=False)
+Rollout_Upgrade = TypedDict("Rollout_Upgrade", {
+    "version": "str",
+}, total=False)
+RolloutStatus = TypedDict("RolloutStatus", {
+    "endTime": "str",
+    "skipped": "int",
+    "state": "RolloutStatus_State",
+    "succeeded": "int",
+    "targets": "list[RolloutTarget]",
+    "total": "int",
+}, total=False)
+RolloutStatus_State = Literal['STATE_UNSPECIFIED', 'RUNNING', 'PAUSED', 'FAILED', 'SUCCEEDED', 'CANCELLED']
+RolloutTarget = TypedDict("RolloutTarget", {
+    "attempt": "int",
+    "backendServices": "list[str]",
+    "cluster": "str",
+    "clusterUid": "str",
+    "conditions": "list[Condition]",
+    "error": "Status",
+    "operation": "str",
+    "position": "int",
+    "soakEndTime": "str",
+    "stage": "int",
+    "startTime": "str",
+    "state": "RolloutTarget_State",
+}, total=False)
+RolloutTarget_State = Literal['STATE_UNSPECIFIED', 'PENDING', 'STARTING', 'CHANGING', 'SOAKING', 'VERIFYING', 'SUCCEEDED', 'FAILED', 'SKIPPED']
 Rotation = TypedDict("Rotation", {
     "cause": "str",
     "from": "list[str]",

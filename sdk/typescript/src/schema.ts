@@ -716,6 +716,113 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/projects/{project}/rollouts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Lists rollouts in order of name. */
+        get: operations["ListRollouts"];
+        put?: never;
+        /**
+         * Starts one change on all the clusters that match a selector, in turn. It is refused if any of
+         *     them would refuse the change.
+         */
+        post: operations["CreateRollout"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/projects/{project}/rollouts/{rollout}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Returns a rollout, with what its clusters under way wait for. */
+        get: operations["GetRollout"];
+        put?: never;
+        post?: never;
+        /** Forgets a rollout that has succeeded or was cancelled. */
+        delete: operations["DeleteRollout"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/projects/{project}/rollouts/{rollout}/targets": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Lists a rollout's clusters in its order. */
+        get: operations["ListRolloutTargets"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/projects/{project}/rollouts/{rollout}:cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Starts no more clusters, for good. Those under way go on, and nothing is undone. */
+        post: operations["CancelRollout"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/projects/{project}/rollouts/{rollout}:pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Starts no more clusters until a resume. Those under way go on. */
+        post: operations["PauseRollout"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/projects/{project}/rollouts/{rollout}:resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Goes on after a pause, or tries the failed clusters again. */
+        post: operations["ResumeRollout"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1536,7 +1643,7 @@ export interface components {
              */
             loggingService?: string;
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             maintenancePolicy?: components["schemas"]["windlass.gke.v1.MaintenancePolicy"];
@@ -2160,7 +2267,7 @@ export interface components {
         /** @description The settable fields of google.container.v1.DailyMaintenanceWindow. */
         "windlass.gke.v1.DailyMaintenanceWindow": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             startTime?: string;
@@ -2237,12 +2344,12 @@ export interface components {
         /** @description The settable fields of google.container.v1.DisruptionBudget. */
         "windlass.gke.v1.DisruptionBudget": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             minorVersionDisruptionInterval?: string;
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             patchVersionDisruptionInterval?: string;
@@ -3132,12 +3239,12 @@ export interface components {
         /** @description The settable fields of google.container.v1.MaintenanceExclusionOptions. */
         "windlass.gke.v1.MaintenanceExclusionOptions": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             endTimeBehavior?: components["schemas"]["windlass.gke.v1.MaintenanceExclusionOptions.EndTimeBehavior"];
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             scope?: components["schemas"]["windlass.gke.v1.MaintenanceExclusionOptions.Scope"];
@@ -3155,12 +3262,12 @@ export interface components {
         /** @description The settable fields of google.container.v1.MaintenancePolicy. */
         "windlass.gke.v1.MaintenancePolicy": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             disruptionBudget?: components["schemas"]["windlass.gke.v1.DisruptionBudget"];
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             window?: components["schemas"]["windlass.gke.v1.MaintenanceWindow"];
@@ -3168,24 +3275,24 @@ export interface components {
         /** @description The settable fields of google.container.v1.MaintenanceWindow. */
         "windlass.gke.v1.MaintenanceWindow": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             dailyMaintenanceWindow?: components["schemas"]["windlass.gke.v1.DailyMaintenanceWindow"];
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             maintenanceExclusions?: {
                 [key: string]: components["schemas"]["windlass.gke.v1.TimeWindow"];
             };
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             recurringMaintenanceWindow?: components["schemas"]["windlass.gke.v1.RecurringMaintenanceWindow"];
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             recurringWindow?: components["schemas"]["windlass.gke.v1.RecurringTimeWindow"];
@@ -3766,7 +3873,7 @@ export interface components {
             taintConfig?: components["schemas"]["windlass.gke.v1.TaintConfig"];
             /**
              * @description As Cluster.nodeConfig.taints: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-             *     As NodePool.config.taints: Updated in place.
+             *     As NodePool.config.taints: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
              */
             taints?: components["schemas"]["windlass.gke.v1.NodeTaint"][];
@@ -4380,19 +4487,19 @@ export interface components {
         "windlass.gke.v1.NodeTaint": {
             /**
              * @description As Cluster.nodeConfig.taints.effect: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-             *     As NodePool.config.taints.effect: Updated in place.
+             *     As NodePool.config.taints.effect: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
              */
             effect?: components["schemas"]["windlass.gke.v1.NodeTaint.Effect"];
             /**
              * @description As Cluster.nodeConfig.taints.key: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-             *     As NodePool.config.taints.key: Updated in place.
+             *     As NodePool.config.taints.key: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
              */
             key?: string;
             /**
              * @description As Cluster.nodeConfig.taints.value: Used at creation only. Shapes only the temporary pool of a cluster declared without pools.
-             *     As NodePool.config.taints.value: Updated in place.
+             *     As NodePool.config.taints.value: Updated in place. Adding or changing a `NO_EXECUTE` taint rotates, since on running nodes it evicts every pod at once.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters.nodePools
              */
             value?: string;
@@ -4582,22 +4689,22 @@ export interface components {
         /** @description The settable fields of google.container.v1.RecurringMaintenanceWindow. */
         "windlass.gke.v1.RecurringMaintenanceWindow": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             delayUntil?: components["schemas"]["google.type.Date"];
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             recurrence?: string;
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             windowDuration?: string;
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             windowStartTime?: components["schemas"]["google.type.TimeOfDay"];
@@ -4605,12 +4712,12 @@ export interface components {
         /** @description The settable fields of google.container.v1.RecurringTimeWindow. */
         "windlass.gke.v1.RecurringTimeWindow": {
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             recurrence?: string;
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             window?: components["schemas"]["windlass.gke.v1.TimeWindow"];
@@ -4969,18 +5076,18 @@ export interface components {
         "windlass.gke.v1.TimeWindow": {
             /**
              * Format: date-time
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             endTime?: string;
             /**
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             maintenanceExclusionOptions?: components["schemas"]["windlass.gke.v1.MaintenanceExclusionOptions"];
             /**
              * Format: date-time
-             * @description Updated in place.
+             * @description Updated in place. An empty `window.dailyMaintenanceWindow.startTime` removes a window of any kind.
              *     See https://cloud.google.com/kubernetes-engine/docs/reference/rest/v1/projects.locations.clusters
              */
             startTime?: string;
@@ -6601,6 +6708,20 @@ export interface components {
             /** @description The revisions. */
             revisions?: components["schemas"]["windlass.v1.Revision"][];
         };
+        /** @description A page of a rollout's clusters. */
+        "windlass.v1.ListRolloutTargetsResponse": {
+            /** @description Gives the next page. Empty on the last one. */
+            nextPageToken?: string;
+            /** @description The clusters. */
+            targets?: components["schemas"]["windlass.v1.RolloutTarget"][];
+        };
+        /** @description A page of rollouts. */
+        "windlass.v1.ListRolloutsResponse": {
+            /** @description Gives the next page. Empty on the last one. */
+            nextPageToken?: string;
+            /** @description The rollouts. */
+            rollouts?: components["schemas"]["windlass.v1.Rollout"][];
+        };
         /** @description A node pool as its owner declares it. It keeps its name while the GKE pools behind it come and go. */
         "windlass.v1.NodePool": {
             /** @description In place of `spec`, in a cluster on AWS. */
@@ -6708,6 +6829,178 @@ export interface components {
         } | {
             nodePool: components["schemas"]["windlass.v1.NodePool"];
         });
+        /** @description One change, made to many clusters in turn. It halts at the first failure. */
+        "windlass.v1.Rollout": {
+            /**
+             * Format: date-time
+             * @description When it was made.
+             */
+            readonly createTime?: string;
+            /** @description Who made it, and so the author of each of its writes. */
+            readonly creator?: string;
+            /** @description The clusters to change, such as `env=prod`, or `*` for all. They are fixed at creation. */
+            labelSelector: string;
+            /**
+             * @description `projects/P/rollouts/R`. P is `-` for a rollout across projects. R follows the rule for cluster
+             *     IDs.
+             */
+            name?: string;
+            /** @description The clusters' order. By name unless set. `order.clusters` is not returned: the targets show it. */
+            order?: components["schemas"]["windlass.v1.Rollout.Order"];
+            /**
+             * Format: int32
+             * @description How many clusters may be changing or soaking at once, up to 100. 1 unless set.
+             */
+            parallelism?: number;
+            /** @description Delete the cluster and make it again. */
+            replace?: components["schemas"]["windlass.v1.Rollout.Replace"];
+            /** @description Give pools fresh nodes. */
+            rotate?: components["schemas"]["windlass.v1.Rollout.Rotate"];
+            /**
+             * @description How long a changed cluster must stay healthy before the next takes its place. 5 minutes unless
+             *     set.
+             */
+            soak?: string;
+            /** @description How far it has come. */
+            readonly status?: components["schemas"]["windlass.v1.RolloutStatus"];
+            /** @description Tells this rollout from an earlier one of the same name. */
+            readonly uid?: string;
+            /** @description Change a pool. */
+            updatePool?: components["schemas"]["windlass.v1.Rollout.UpdatePool"];
+            /** @description Raise the version. */
+            upgrade?: components["schemas"]["windlass.v1.Rollout.Upgrade"];
+        } & (Record<string, never> | {
+            updatePool: components["schemas"]["windlass.v1.Rollout.UpdatePool"];
+        } | {
+            rotate: components["schemas"]["windlass.v1.Rollout.Rotate"];
+        } | {
+            upgrade: components["schemas"]["windlass.v1.Rollout.Upgrade"];
+        } | {
+            replace: components["schemas"]["windlass.v1.Rollout.Replace"];
+        });
+        /** @description Which clusters go first. Those that it does not place go last, by name. */
+        "windlass.v1.Rollout.Order": {
+            /** @description Full names of clusters, in order. Not with `label`. */
+            clusters?: string[];
+            /** @description The key of a label whose values are stages. */
+            label?: string;
+            /** @description That label's values, in order. A stage starts when the one before has soaked. */
+            values?: string[];
+        };
+        /** @description ReplaceCluster, on each cluster. */
+        "windlass.v1.Rollout.Replace": {
+            /** @description Go ahead even if no other healthy cluster can take a cluster's traffic. */
+            allowDowntime?: boolean;
+            /** @description Go ahead even if a cluster holds persistent volumes. */
+            allowVolumeLoss?: boolean;
+            /** @description Do not wait for the maintenance window. */
+            ignoreWindow?: boolean;
+            /** @description Fields to lay over each cluster's own spec. */
+            spec?: components["schemas"]["windlass.gke.v1.Cluster"];
+        };
+        /** @description Rotate, on each cluster. */
+        "windlass.v1.Rollout.Rotate": {
+            /** @description Do not wait for the maintenance window. */
+            ignoreWindow?: boolean;
+            /** @description The one pool to rotate. All of them unless set. */
+            nodePoolId?: string;
+        };
+        /** @description UpdateNodePool, on one pool of each cluster. */
+        "windlass.v1.Rollout.UpdatePool": {
+            /** @description The new values. */
+            nodePool?: components["schemas"]["windlass.v1.NodePool"];
+            /** @description The pool's ID. */
+            nodePoolId: string;
+            /** @description The fields to replace. Without a mask, those that are set are laid over each pool's own. */
+            updateMask?: string;
+        };
+        /** @description UpdateCluster, of `spec.initialClusterVersion`. Pools that name no version follow. */
+        "windlass.v1.Rollout.Upgrade": {
+            /** @description The version to reach, such as "1.35". */
+            version: string;
+        };
+        /** @description How far a rollout has come. */
+        "windlass.v1.RolloutStatus": {
+            /**
+             * Format: date-time
+             * @description When it succeeded or was cancelled.
+             */
+            endTime?: string;
+            /**
+             * Format: int32
+             * @description Those that failed, and were then skipped on request.
+             */
+            skipped?: number;
+            /** @description Where the rollout stands. */
+            state?: components["schemas"]["windlass.v1.RolloutStatus.State"];
+            /**
+             * Format: int32
+             * @description Those that were changed, and have soaked.
+             */
+            succeeded?: number;
+            /**
+             * @description The clusters that are under way or have failed; ListRolloutTargets has all. For `validateOnly`,
+             *     all of them, in order.
+             */
+            targets?: components["schemas"]["windlass.v1.RolloutTarget"][];
+            /**
+             * Format: int32
+             * @description How many clusters it covers.
+             */
+            total?: number;
+        };
+        /**
+         * @description Where a rollout stands. In every state, a cluster that was started goes on to its end.
+         * @enum {string}
+         */
+        "windlass.v1.RolloutStatus.State": "STATE_UNSPECIFIED" | "RUNNING" | "PAUSED" | "FAILED" | "SUCCEEDED" | "CANCELLED";
+        /** @description One cluster of a rollout. */
+        "windlass.v1.RolloutTarget": {
+            /**
+             * Format: int32
+             * @description How many times the change was started.
+             */
+            attempt?: number;
+            /** @description The backend services on which it was healthy before the change, and so must be after it. */
+            backendServices?: string[];
+            /** @description The cluster's name. */
+            cluster?: string;
+            /** @description The cluster's `uid`. A cluster that was declared anew under the same name is not changed. */
+            clusterUid?: string;
+            /** @description What the cluster and its pools wait for now. Only GetRollout fills this in. */
+            conditions?: components["schemas"]["windlass.v1.Condition"][];
+            /** @description Why it failed. */
+            error?: components["schemas"]["google.rpc.Status"];
+            /** @description The operation of the last attempt. */
+            operation?: string;
+            /**
+             * Format: int32
+             * @description Its place in the order, from 1.
+             */
+            position?: number;
+            /**
+             * Format: date-time
+             * @description When its soak ends. Set once the change is made.
+             */
+            soakEndTime?: string;
+            /**
+             * Format: int32
+             * @description Clusters of different stages are never under way together. From 1.
+             */
+            stage?: number;
+            /**
+             * Format: date-time
+             * @description When the last attempt began.
+             */
+            startTime?: string;
+            /** @description Where it stands. */
+            state?: components["schemas"]["windlass.v1.RolloutTarget.State"];
+        };
+        /**
+         * @description Where a cluster stands in a rollout.
+         * @enum {string}
+         */
+        "windlass.v1.RolloutTarget.State": "STATE_UNSPECIFIED" | "PENDING" | "STARTING" | "CHANGING" | "SOAKING" | "VERIFYING" | "SUCCEEDED" | "FAILED" | "SKIPPED";
         /** @description The progress of a rotation, a rollback, or the drain before a pool shrinks or is deleted. */
         "windlass.v1.Rotation": {
             /** @description Why the pods move, such as the fields that changed. */
@@ -9037,6 +9330,326 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["google.container.v1.ServerConfig"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    ListRollouts: {
+        parameters: {
+            query?: {
+                /** @description The most results to return: 100 unless set, and never more than 1000. */
+                pageSize?: number;
+                /** @description The `nextPageToken` of the page before. */
+                pageToken?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page of rollouts. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.ListRolloutsResponse"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    CreateRollout: {
+        parameters: {
+            query: {
+                /** @description The last part of the rollout's name. */
+                rolloutId: string;
+                /**
+                 * @description Makes a retry safe: a repeat returns the rollout that the first request made. Up to 128
+                 *     printable ASCII characters.
+                 */
+                requestId?: string;
+                /** @description Store nothing, and return the rollout with all its clusters in order. */
+                validateOnly?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["windlass.v1.Rollout"];
+            };
+        };
+        responses: {
+            /** @description One change, made to many clusters in turn. It halts at the first failure. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.Rollout"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    GetRollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+                /** @description The rollout's ID. */
+                rollout: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One change, made to many clusters in turn. It halts at the first failure. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.Rollout"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    DeleteRollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+                /** @description The rollout's ID. */
+                rollout: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /**
+             * @description A generic empty message that you can re-use to avoid defining duplicated
+             *     empty messages in your APIs. A typical example is to use it as the request
+             *     or the response type of an API method. For instance:
+             *
+             *         service Foo {
+             *           rpc Bar(google.protobuf.Empty) returns (google.protobuf.Empty);
+             *         }
+             */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    ListRolloutTargets: {
+        parameters: {
+            query?: {
+                /** @description The most results to return: 100 unless set, and never more than 1000. */
+                pageSize?: number;
+                /** @description The `nextPageToken` of the page before. */
+                pageToken?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+                /** @description The rollout's ID. */
+                rollout: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page of a rollout's clusters. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.ListRolloutTargetsResponse"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    CancelRollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+                /** @description The rollout's ID. */
+                rollout: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            /** @description One change, made to many clusters in turn. It halts at the first failure. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.Rollout"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    PauseRollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+                /** @description The rollout's ID. */
+                rollout: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            /** @description One change, made to many clusters in turn. It halts at the first failure. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.Rollout"];
+                };
+            };
+            /** @description An unexpected error response. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["google.rpc.Status"];
+                };
+            };
+        };
+    };
+    ResumeRollout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The project's ID. */
+                project: string;
+                /** @description The rollout's ID. */
+                rollout: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /**
+                     * @description Makes a retry safe: a repeat of the last resume does not pass over a later failure. Up to 128
+                     *     printable ASCII characters.
+                     */
+                    requestId?: string;
+                    /** @description Leave the failed clusters as they are, and go on with the rest. */
+                    skipFailed?: boolean;
+                };
+            };
+        };
+        responses: {
+            /** @description One change, made to many clusters in turn. It halts at the first failure. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["windlass.v1.Rollout"];
                 };
             };
             /** @description An unexpected error response. */
