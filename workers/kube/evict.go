@@ -1,14 +1,11 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +21,8 @@ import (
 // Evict removes pods through the Eviction API, which keeps to their budgets, or with Force deletes them.
 func (c *Client) Evict(ctx context.Context, action plan.Evict) error {
 	var budgets []*policyv1.PodDisruptionBudget
-	if w := c.watcher(); w != nil && !action.Force {
+	w, patient := c.watcher(), c.evictions.failedLate.Load()
+	if w != nil && !action.Force {
 		w.mu.Lock()
 		budgets = w.budgets.items()
 		w.mu.Unlock()
@@ -32,32 +30,41 @@ func (c *Client) Evict(ctx context.Context, action plan.Evict) error {
 	var (
 		mu         sync.Mutex
 		removed    []*corev1.Pod
-		unanswered atomic.Bool
+		unanswered bool
 	)
 	_, err := each(byBudget(action.Pods, budgets), func(rivals []*corev1.Pod) error {
 		turn := make(chan struct{}, 1)
-		written, err := each(rivals, func(pod *corev1.Pod) error {
-			defer c.evictions.take(turn)()
-			err := evictionFailure(pod, c.remove(ctx, pod, action.Force))
-			if err != nil && google.Failure(err).Kind == plan.Unavailable {
-				unanswered.Store(true)
+		_, err := each(rivals, func(pod *corev1.Pod) error {
+			sent := c.evictions.send(ctx, turn, func(ctx context.Context) error { return evictionFailure(pod, c.remove(ctx, pod, action.Force)) })
+			if w != nil && !action.Force && c.evictions.leave(w, pod, sent) {
+				return nil
+			}
+			err := <-sent.answer
+			mu.Lock()
+			defer mu.Unlock()
+			if unanswered = unanswered || inDoubt(err); err == nil {
+				removed = append(removed, pod)
 			}
 			return err
 		})
-		mu.Lock()
-		defer mu.Unlock()
-		removed = append(removed, written...)
 		return err
 	})
-	if unanswered.Load() {
+	if patient && err == nil {
+		c.evictions.failedLate.Store(false)
+	}
+	if unanswered {
 		// It may have gone through, and nothing says when the watch has caught up.
 		c.StopWatching()
 	}
-	awaitEcho(c, removed, func(w *watcher, pod *corev1.Pod) bool {
-		shown := w.pods[keyOf(pod)]
-		return shown == nil || shown.UID != pod.UID || shown.DeletionTimestamp != nil
-	})
+	awaitEcho(w, removed, (*watcher).showsRemoved)
 	return err
+}
+
+func inDoubt(err error) bool { return err != nil && google.Failure(err).Kind == plan.Unavailable }
+
+func (w *watcher) showsRemoved(pod *corev1.Pod) bool {
+	shown := w.pods[keyOf(pod)]
+	return shown == nil || shown.UID != pod.UID || shown.DeletionTimestamp != nil
 }
 
 func (c *Client) remove(ctx context.Context, pod *corev1.Pod, force bool) error {
@@ -93,38 +100,9 @@ func byBudget(pods []*corev1.Pod, budgets []*policyv1.PodDisruptionBudget) (grou
 	return slices.AppendSeq(groups, maps.Values(selected))
 }
 
-// conflictSleep is how long the API server sleeps, with the eviction unanswered, when its write to a
-// budget's status has met another. Of evictions sent together under one budget, nearly all do.
-const conflictSleep = 500 * time.Millisecond
-
-// longestTurn does not divide conflictSleep, so that an eviction is not sent just as another wakes.
-const longestTurn = 200 * time.Millisecond
-
-// pace sends the evictions under a budget one after another, but does not wait out one that has met
-// the disruption controller's write.
-type pace struct {
-	// usual is a moving average of how long the evictions took that did not sleep, or 0 before the first.
-	usual atomic.Int64
-}
-
-// take waits for the turn, which passes on when done is called or the answer is well overdue.
-func (p *pace) take(turn chan struct{}) (done func()) {
-	turn <- struct{}{}
-	began, usual := time.Now(), time.Duration(p.usual.Load())
-	overdue := time.AfterFunc(min(cmp.Or(usual*5/2, longestTurn), longestTurn), func() { <-turn })
-	return func() {
-		if took := time.Since(began); took < conflictSleep {
-			p.usual.Store(int64((3*cmp.Or(usual, took) + took) / 4))
-		}
-		if overdue.Stop() {
-			<-turn
-		}
-	}
-}
-
 func evictionFailure(pod *corev1.Pod, err error) error {
 	if err == nil || apierrors.IsNotFound(err) {
-		return err
+		return nil
 	}
 	failure := *google.Failure(err)
 	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {

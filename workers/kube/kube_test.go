@@ -21,12 +21,14 @@ import (
 	"github.com/windlass/windlass/workers/plan"
 )
 
-// stub is a cluster whose only object is a budget over default/app=web. The emulator and a real
+// stub is a cluster whose objects never change, with a budget over default/app=web. The emulator and a real
 // server, which e2e/realkube uses, cannot be made to answer at chosen moments.
 type stub struct {
 	evict func(pod string) (status int, err error)
 	// mute leaves watches unanswered.
 	mute bool
+	// pods are the items of the list of pods.
+	pods string
 
 	mu       sync.Mutex
 	podLists int
@@ -65,6 +67,7 @@ func (s *stub) RoundTrip(request *http.Request) (*http.Response, error) {
 	case resource == "pods":
 		s.mu.Lock()
 		s.podLists++
+		items = s.pods
 		s.mu.Unlock()
 	case resource == "poddisruptionbudgets":
 		items = `{"metadata": {"namespace": "default", "name": "web"}, "spec": {"selector": {"matchLabels": {"app": "web"}}}}`
@@ -123,6 +126,7 @@ func TestEvictionsUnderOneBudgetTakeTurns(t *testing.T) {
 		if !slices.Equal(sentAt["web"], []time.Duration{0, 20, 70, 90}) || !slices.Equal(sentAt["free"], []time.Duration{0, 0, 0}) {
 			t.Errorf("evictions were sent at these milliseconds: %d", [][]time.Duration{sentAt["web"], sentAt["free"]})
 		}
+		time.Sleep(conflictSleep)
 	})
 }
 
@@ -132,7 +136,7 @@ func TestLostAnswerBehindARefusalRereadsTheCluster(t *testing.T) {
 			if pod == "free-0" {
 				return http.StatusTooManyRequests, nil
 			}
-			time.Sleep(time.Second)
+			time.Sleep(time.Millisecond)
 			return 0, io.ErrUnexpectedEOF
 		}}
 		c := cluster.connect(t)
@@ -142,6 +146,33 @@ func TestLostAnswerBehindARefusalRereadsTheCluster(t *testing.T) {
 		}
 		if watchOrFail(t, c); cluster.podLists != 2 {
 			t.Error("the next pass would count as healthy a pod that may have been evicted")
+		}
+	})
+}
+
+func TestOverdueEvictionCountsAsMadeUntilItFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := (&stub{pods: `{"metadata": {"namespace": "default", "name": "web-0"}}`, evict: func(string) (int, error) {
+			time.Sleep(time.Second)
+			return http.StatusForbidden, nil
+		}}).connect(t)
+		terminating := func() bool {
+			seen, _, err := c.Watch(t.Context(), func() {})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return seen.Pods[0].DeletionTimestamp != nil
+		}
+		watchOrFail(t, c)
+		began, action := time.Now(), plan.Evict{Pods: podsOf("web", 1)}
+		if err := c.Evict(t.Context(), action); err != nil || time.Since(began) != longestTurn || !terminating() {
+			t.Errorf("after %s: %v, and terminating is %t", time.Since(began), err, terminating())
+		}
+		if time.Sleep(time.Second); terminating() {
+			t.Error("a pod whose eviction was refused still counts as terminating")
+		}
+		if c.Evict(t.Context(), action) == nil {
+			t.Error("a slow refusal is never reported")
 		}
 	})
 }

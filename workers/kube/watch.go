@@ -51,6 +51,8 @@ type watcher struct {
 	deployments  mirror[*appsv1.Deployment]
 	replicaSets  mirror[*appsv1.ReplicaSet]
 	statefulSets mirror[*appsv1.StatefulSet]
+	// evicting holds the pods whose eviction has outlasted its step.
+	evicting map[types.UID]bool
 }
 
 type mirror[T metav1.Object] map[types.NamespacedName]T
@@ -67,7 +69,7 @@ func (c *Client) Watch(ctx context.Context, changed func()) (*plan.Kube, *plan.S
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.watch == nil || c.watch.ctx.Err() != nil {
-		w := &watcher{changed: changed}
+		w := &watcher{changed: changed, evicting: map[types.UID]bool{}}
 		// client-go logs a watch's end unless the context has a logger.
 		w.ctx, w.stop = context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
 		if err := w.start(c); err != nil {
@@ -81,7 +83,7 @@ func (c *Client) Watch(ctx context.Context, changed func()) (*plan.Kube, *plan.S
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return &plan.Kube{
-		Nodes: w.nodes.items(), Pods: w.pods.items(), Budgets: w.budgets.items(), Volumes: w.volumes.items(),
+		Nodes: w.nodes.items(), Pods: w.podItems(), Budgets: w.budgets.items(), Volumes: w.volumes.items(),
 		Deployments: w.deployments.items(), ReplicaSets: w.replicaSets.items(), StatefulSets: w.statefulSets.items(),
 	}, &plan.Services{KubeUID: w.kubeUID, Items: w.services.items()}, nil
 }
@@ -194,8 +196,7 @@ func apply[T metav1.Object](w *watcher, into mirror[T], stream watch.Interface, 
 
 // awaitEcho waits until the watch shows writes that were just made, so that the next pass does not
 // count an evicted pod as healthy. If it never does, the watch is dropped.
-func awaitEcho[T any](c *Client, written []T, shown func(*watcher, T) bool) {
-	w := c.watcher()
+func awaitEcho[T any](w *watcher, written []T, shown func(*watcher, T) bool) {
 	if w == nil {
 		return
 	}

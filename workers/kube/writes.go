@@ -67,7 +67,7 @@ func (c *Client) Cordon(ctx context.Context, action plan.Cordon) error {
 		patch := object{"metadata": object{"annotations": object{plan.CordonAnnotation: mark}}, "spec": object{"unschedulable": on[name]}}
 		return send(ctx, c.core.Patch(types.MergePatchType).Resource("nodes").Name(name), patch)
 	})
-	awaitEcho(c, written, func(w *watcher, name string) bool {
+	awaitEcho(c.watcher(), written, func(w *watcher, name string) bool {
 		node := w.nodes[types.NamespacedName{Name: name}]
 		return node == nil || (node.Annotations[plan.CordonAnnotation] != "") == on[name] && node.Spec.Unschedulable == on[name]
 	})
@@ -83,7 +83,7 @@ func (c *Client) patchDeployment(qualified string) *rest.Request {
 func (c *Client) Restart(ctx context.Context, action plan.Restart) error {
 	patch := object{"spec": object{"template": object{"metadata": object{"annotations": object{plan.RestartAnnotation: action.Stamp}}}}}
 	written, err := each(action.Deployments, func(name string) error { return send(ctx, c.patchDeployment(name), patch) })
-	awaitEcho(c, written, func(w *watcher, qualified string) bool {
+	awaitEcho(c.watcher(), written, func(w *watcher, qualified string) bool {
 		namespace, name, _ := strings.Cut(qualified, "/")
 		shown := w.deployments[types.NamespacedName{Namespace: namespace, Name: name}]
 		return shown == nil || shown.Spec.Template.Annotations[plan.RestartAnnotation] == action.Stamp
