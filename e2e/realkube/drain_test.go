@@ -26,8 +26,10 @@ var scenarios = map[string]func(s *site){
 	"budget-percent": movesWithin("deployments", 10, `"maxUnavailable": "25%"`, 7),
 	"min-available":  movesWithin("deployments", 6, `"minAvailable": 4`, 4),
 	"no-budget":      movesWithin("deployments", 8, "", 6),
-	"stateful-set":   movesWithin("statefulsets", 3, `"maxUnavailable": 1`, 2),
 	"slow-shutdown":  movesWithin("deployments", 2, `"maxUnavailable": 1`, 1, preStopSleep),
+	// A budget knows evicted pods by name. If one is back before the disruption controller has seen it
+	// go, it counts as disrupted for two minutes.
+	"stateful-set":   movesWithin("statefulsets", 3, `"maxUnavailable": 1`, 2, preStopSleep),
 	"single-replica": singleReplicaSurges,
 	"daemon-set":     daemonSetIsLeft,
 	"bare-pod":       barePodBlocks,
