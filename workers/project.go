@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
+
 	"github.com/windlass/windlass/store"
 	"github.com/windlass/windlass/workers/google"
 )
@@ -34,6 +36,8 @@ func (w *Workers) newProject(ctx context.Context, lease store.Lease, trusted tim
 	}
 	p := &project{Workers: w, lease: lease, cloud: cloud, runners: map[string]*runner{}, summary: map[string]clusterSummary{}}
 	p.trusted.Store(&trusted)
+	// Without a logger of its own, client-go writes each cancelled request to standard error.
+	ctx = logr.NewContext(ctx, logr.Discard())
 	p.ctx, p.stop = context.WithCancelCause(google.WithGuard(ctx, p.guard))
 	p.expiry = time.AfterFunc(time.Until(trusted), func() { p.stop(errLeaseOver) })
 	return p, nil
