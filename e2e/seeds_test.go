@@ -81,6 +81,12 @@ func (s *storm) begin() (end func()) {
 	return func() {
 		close(ended)
 		blowing.Wait()
+		s.Cloud.ClearFaults()
+		// An upgrade has surge nodes while it runs.
+		s.Until("GKE's own work to end", func() bool {
+			_, operations := s.CallCloud("GET", "projects/shop/locations/-/operations", "")
+			return !strings.Contains(operations, `"RUNNING"`) && !strings.Contains(operations, `"PENDING"`)
+		})
 	}
 }
 
@@ -150,12 +156,13 @@ func (s *storm) cloudFaults() string {
 		`{"errors": [` + rule + pick("500", "503", "429", "403") + `}]}`,
 		`{"lostReplies": [` + rule + pick("0", "500", "504") + `}]}`,
 		fmt.Sprintf(`{"busy": [{"target": %q, "seconds": %d}], "conflictWording": %q}`, cluster, 1+s.IntN(15), pick("incompatible", "pleaseWait", "cannotUpdate", "tooMany")),
-		fmt.Sprintf(`{"autoUpgrade": [{"cluster": %q}]}`, cluster),
 	}
 	if s.journey.ownFault {
+		// Nor may GKE upgrade its nodes: that would itself move pods with no budget to where they fail.
 		return pick(passing...)
 	}
 	return pick(append(passing,
+		fmt.Sprintf(`{"autoUpgrade": [{"cluster": %q}]}`, cluster),
 		fmt.Sprintf(`{"missingZones": [%q]}`, pick("us-central1-a", "us-central1-b", "us-east1-b")),
 		fmt.Sprintf(`{"unreachable": [%q]}`, cluster),
 		`{"expireOperations": true}`,
@@ -164,7 +171,6 @@ func (s *storm) cloudFaults() string {
 
 // settle checks that the fleet comes to rest once the faults have ended.
 func (s *storm) settle() {
-	s.Cloud.ClearFaults()
 	time.Sleep(pastTheLease)
 	s.WantNoWrites()
 	if fleet, err := s.Store.Fleet(s.T.Context()); err != nil || fleet.GetPaused() {

@@ -75,7 +75,7 @@ func (p *Project) BackendService(ctx context.Context, name string) (*computepb.B
 // BackendServices lists all of the project's.
 func (p *Project) BackendServices(ctx context.Context) ([]*computepb.BackendService, error) {
 	var all []*computepb.BackendService
-	for scope, err := range p.global.AggregatedList(ctx, &computepb.AggregatedListBackendServicesRequest{Project: p.id}, noRetry).All() {
+	for scope, err := range p.global.AggregatedList(google.Paged(ctx), &computepb.AggregatedListBackendServicesRequest{Project: p.id}, noRetry).All() {
 		if err != nil {
 			return nil, err
 		}
@@ -106,7 +106,7 @@ func (p *Project) NEGs(ctx context.Context, whole bool) (map[string]plan.NEG, er
 		ctx = google.AcceptPartialLists(ctx)
 	}
 	all := map[string]plan.NEG{}
-	for scope, err := range p.negs.AggregatedList(ctx, &computepb.AggregatedListNetworkEndpointGroupsRequest{Project: p.id}, noRetry).All() {
+	for scope, err := range p.negs.AggregatedList(google.Paged(ctx), &computepb.AggregatedListNetworkEndpointGroupsRequest{Project: p.id}, noRetry).All() {
 		if err != nil {
 			return nil, err
 		}
