@@ -270,6 +270,9 @@ func wantOnePool(w *sim.World, cluster, machineType string, nodes int) *containe
 	if len(pools) != 1 {
 		w.T.Fatalf("%s has the pools %v", cluster, gkePools(w, cluster))
 	}
+	if state := w.Cluster(cluster).GetStatus().GetState(); state == pb.State_REPLACING {
+		w.T.Errorf("%s is still %s", cluster, state)
+	}
 	if found := len(w.Cloud.GKE.Instances(cluster)); pools[0].GetConfig().GetMachineType() != machineType || nodes > 0 && found != nodes {
 		w.T.Errorf("%s has %d nodes of type %s", cluster, found, pools[0].GetConfig().GetMachineType())
 	}

@@ -19,7 +19,9 @@ func (c *cluster) endTeardown() {
 	if removal := c.removal(); removal != nil && removal.Generation == teardown.Generation && c.unfinished {
 		return
 	}
-	c.Memory.Teardown = nil
+	if c.Memory.Teardown = nil; c.state == pb.State_REPLACING {
+		c.state = pb.State_STATE_UNSPECIFIED
+	}
 	c.event("REPLACED", "the cluster is replaced")
 }
 
