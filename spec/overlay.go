@@ -48,6 +48,12 @@ func (o *overlay) apply(diffs []Difference) {
 	for f, changes := range lists {
 		o.putElements(f, changes)
 	}
+	// A public cluster lets Google's addresses in unasked, which GKE refuses without a public endpoint.
+	if cluster, ok := o.live.Interface().(*gkev1.Cluster); ok {
+		if ip := cluster.GetControlPlaneEndpointsConfig().GetIpEndpointsConfig(); privateYetOpen(ip) && !o.wants(o.kind.must(googleAccess)) {
+			o.put(o.kind.must(googleAccess), protoreflect.ValueOfBool(false))
+		}
+	}
 }
 
 // In the methods below, an invalid value removes.
@@ -202,9 +208,15 @@ func tidy(m proto.Message) {
 	}
 }
 
-// tidyMaintenance turns a daily window with no start, which stands for no window, into none.
+// tidyMaintenance turns a daily window with no start, which stands for no window, into none. It drops
+// the end of an exclusion that lasts until the end of support, which GKE fills in and moves.
 func tidyMaintenance(policy *gkev1.MaintenancePolicy) {
 	window := policy.GetWindow()
+	for _, exclusion := range window.GetMaintenanceExclusions() {
+		if exclusion.GetMaintenanceExclusionOptions().GetEndTimeBehavior() != 0 {
+			exclusion.EndTime = nil
+		}
+	}
 	if daily := window.GetDailyMaintenanceWindow(); daily == nil || daily.GetStartTime() != "" {
 		return
 	}

@@ -156,8 +156,8 @@ func InheritedLater(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline
 const autopilotsOwn = `networkPolicy shieldedNodes defaultMaxPodsConstraint workloadIdentityConfig verticalPodAutoscaling
 	networkConfig.enableIntraNodeVisibility networkConfig.datapathProvider
 	addonsConfig.networkPolicyConfig addonsConfig.dnsCacheConfig addonsConfig.gcePersistentDiskCsiDriverConfig
-	addonsConfig.gcpFilestoreCsiDriverConfig addonsConfig.gcsFuseCsiDriverConfig
-	autoscaling.enableNodeAutoprovisioning autoscaling.resourceLimits autoscaling.autoscalingProfile ` +
+	addonsConfig.gcpFilestoreCsiDriverConfig addonsConfig.gcsFuseCsiDriverConfig addonsConfig.statefulHaConfig
+	autoscaling.enableNodeAutoprovisioning autoscaling.resourceLimits autoscaling.autoscalingProfile ` + defaultKubelet + " " +
 	napDefaults + "management " + napDefaults + "upgradeSettings " + napDefaults + "imageType"
 
 // inheritedCluster is what a live cluster can hand down.
@@ -169,6 +169,10 @@ func inheritedCluster(old *containerpb.Cluster) *gkev1.Cluster {
 	modernise(cluster)
 	deleteKeys(cluster.GetResourceLabels(), isGoogleLabel)
 	drop(cluster, "initialNodeCount nodeConfig addonsConfig.kubernetesDashboard")
+	// Asked for ENCRYPTED, GKE answers with this.
+	if cluster.GetDatabaseEncryption().GetState() == gkev1.DatabaseEncryption_ALL_OBJECTS_ENCRYPTION_ENABLED {
+		cluster.DatabaseEncryption.State = gkev1.DatabaseEncryption_ENCRYPTED.Enum()
+	}
 	if IsAutopilot(old) {
 		drop(cluster, autopilotsOwn)
 	}

@@ -77,6 +77,32 @@ func TestRecreated(t *testing.T) {
 	expectMessage(t, RecreatedPool(old, oldPool, pool(``), nil), managed+`, networkConfig: {}`)
 }
 
+func TestRecreatedSendsNothingThatGKEOnlyReports(t *testing.T) {
+	old := liveCluster(hostNetwork + `, currentMasterVersion: 1.34.1-gke.1, autopilot: {enabled: true},
+		addonsConfig: {statefulHaConfig: {enabled: true}}, databaseEncryption: {state: ALL_OBJECTS_ENCRYPTION_ENABLED, keyName: k},
+		nodePoolDefaults: {nodeConfigDefaults: {gcfsConfig: {enabled: true}, nodeKubeletConfig: {insecureKubeletReadonlyPortEnabled: false}}}`)
+	expectMessage(t, Recreated(old, cluster(``), nil), `initialClusterVersion: 1.34.1-gke.1, autopilot: {enabled: true},
+		network: projects/host/global/networks/prod, subnetwork: projects/host/regions/us-east1/subnetworks/nodes, networkConfig: {},
+		addonsConfig: {}, databaseEncryption: {state: ENCRYPTED, keyName: k}, nodePoolDefaults: {nodeConfigDefaults: {gcfsConfig: {enabled: true}}}`)
+}
+
+func TestAPrivateEndpointNeedsAuthorizedNetworks(t *testing.T) {
+	const private = `privateClusterConfig: {enablePrivateEndpoint: true}`
+	for live, valid := range map[string]bool{
+		`masterAuthorizedNetworksConfig: {gcpPublicCidrsAccessEnabled: true}`:                false,
+		`masterAuthorizedNetworksConfig: {enabled: true, gcpPublicCidrsAccessEnabled: true}`: true,
+		`controlPlaneEndpointsConfig: {ipEndpointsConfig: {enabled: false}}`:                 true,
+	} {
+		request := Recreated(liveCluster(live), cluster(private), nil)
+		if err := ValidateCreation(request); (err == nil) != valid {
+			t.Errorf("in place of %s: %v", live, err)
+		}
+		if request.GetControlPlaneEndpointsConfig().GetIpEndpointsConfig().GetAuthorizedNetworksConfig().GetGcpPublicCidrsAccessEnabled() {
+			t.Errorf("in place of %s, Google's addresses are still let in", live)
+		}
+	}
+}
+
 func TestAdoption(t *testing.T) {
 	expectMessage(t, AdoptPool(nil, livePool(`name: runners, version: 1.33.1-gke.1, initialNodeCount: 3, management: {autoRepair: true},
 		config: {machineType: e2-medium, diskSizeGb: 100, metadata: {disable-legacy-endpoints: "true"}, windowsNodeConfig: {},

@@ -45,6 +45,9 @@ const (
 	ipPolicy    = "ipAllocationPolicy."
 	napDefaults = "autoscaling.autoprovisioningNodePoolDefaults."
 	podRanges   = ipPolicy + "additionalPodRangesConfig"
+
+	googleAccess   = authorized + "gcpPublicCidrsAccessEnabled"
+	defaultKubelet = "nodePoolDefaults.nodeConfigDefaults.nodeKubeletConfig"
 )
 
 // traitRows gives traits to each field whose kind and path end in one of the words.

@@ -167,6 +167,8 @@ func checkCluster(cluster *gkev1.Cluster) error {
 	}
 	policy := cluster.GetIpAllocationPolicy()
 	switch {
+	case privateYetOpen(ipEndpointsOf(cluster)):
+		return errPrivateYetOpen
 	case policy.GetUseRoutes() && policy.GetUseIpAliases():
 		return refuse(ipPolicy+"useRoutes", "cannot be true together with useIpAliases: keep one")
 	case IsAutopilot(cluster):
@@ -195,6 +197,8 @@ func checkAutopilot(cluster *gkev1.Cluster) error {
 		return refuse(ipPolicy+"useRoutes", "an Autopilot cluster is always VPC-native: leave it out")
 	case cluster.GetNetworkPolicy().GetEnabled():
 		return refuse("networkPolicy", "Autopilot always enforces network policy, with Dataplane V2: leave it out")
+	case cluster.GetNodePoolDefaults().GetNodeConfigDefaults().GetNodeKubeletConfig() != nil:
+		return refuse(defaultKubelet, "is not allowed in an Autopilot cluster: set nodePoolAutoConfig.nodeKubeletConfig instead")
 	}
 	return nil
 }

@@ -211,7 +211,7 @@ func adoptLegacyEndpoints(c *pb.Cluster) {
 	if private.EnablePrivateNodes {
 		fill(&c.NetworkConfig.DefaultEnablePrivateNodes, new(true))
 	}
-	if !c.NetworkConfig.GetDefaultEnablePrivateNodes() {
+	if !c.NetworkConfig.GetDefaultEnablePrivateNodes() && ip.GetEnablePublicEndpoint() {
 		fill(&ensure(&ip.AuthorizedNetworksConfig).GcpPublicCidrsAccessEnabled, new(true))
 	}
 	if private.MasterIpv4CidrBlock != "" {

@@ -118,6 +118,9 @@ func (p *project) newCluster(location string, state *pb.Cluster) (*cluster, erro
 		return nil, rest.Errorf(http.StatusConflict, "Already exists: %s.", p.clusterPath(location, state.Name))
 	}
 	p.faults().undoIgnoredWrites(state, &pb.Cluster{})
+	if state.GetAutopilot().GetEnabled() && state.NodePoolDefaults.GetNodeConfigDefaults().GetNodeKubeletConfig() != nil {
+		return nil, rest.Invalid("Setting node_pool_defaults.node_config_defaults.node_kubelet_config is not allowed on GKE Autopilot clusters.")
+	}
 	state.Location = location
 	requested, err := takePools(state)
 	if err != nil {

@@ -87,7 +87,20 @@ func (c *cluster) check(state *pb.Cluster) error {
 			return err
 		}
 	}
-	return cmp.Or(checkAutopilot(state), checkZones(state.Location, state.Locations), checkResourceLabels(state.ResourceLabels))
+	return cmp.Or(checkAutopilot(state), checkPrivateEndpoint(state), checkZones(state.Location, state.Locations), checkResourceLabels(state.ResourceLabels))
+}
+
+func checkPrivateEndpoint(state *pb.Cluster) error {
+	switch networks := state.MasterAuthorizedNetworksConfig; {
+	case !state.PrivateClusterConfig.GetEnablePrivateEndpoint():
+		return nil
+	case !networks.GetEnabled():
+		return rest.Invalid("'enable_master_authorized_networks' should be enabled if private endpoint is enabled.")
+	case networks.GetGcpPublicCidrsAccessEnabled():
+		return rest.Invalid(`Invalid value for "cluster.master_authorized_networks_config": ` +
+			`"cluster.master_authorized_networks_config.gcp_public_cidrs_access_enabled" cannot be enabled if private endpoint is enabled.`)
+	}
+	return nil
 }
 
 func checkZones(location string, zones []string) error {
