@@ -88,9 +88,12 @@ func TestAnUpgradeOverSeveralMinorsIsOneRequest(t *testing.T) {
 		for _, call := range gkeWritesOf(w, func() { w.Await(w.Patch(blue, upgrade)) }) {
 			if match := version.FindSubmatch(call.Body); match != nil {
 				steps = append(steps, call.Method+" "+string(match[1]))
+			} else if call.Method == "CreateNodePool" {
+				// It gets the control plane's version, even one that GKE would refuse by name.
+				steps = append(steps, call.Method)
 			}
 		}
-		if want := []string{"UpdateCluster 1.33", "UpdateCluster 1.34", "CreateNodePool 1.34", "UpdateCluster 1.35", "CreateNodePool 1.35"}; !slices.Equal(steps, want) {
+		if want := []string{"UpdateCluster 1.33", "UpdateCluster 1.34", "CreateNodePool", "UpdateCluster 1.35", "CreateNodePool"}; !slices.Equal(steps, want) {
 			w.T.Errorf("the steps are %q, want %q", steps, want)
 		}
 		wantVersions(w, blue, "1.35.6-gke.1250000", "1.35.6-gke.1250000")

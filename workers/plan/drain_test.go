@@ -159,6 +159,14 @@ func TestDrainPicksPods(t *testing.T) {
 		"one after an outage that outlasted the deadline": {
 			func(d *midDrain) { d.move.ProgressAt, d.move.PodsLeft = d.Now.Add(-2*time.Hour), 5 }, []string{"app0-0"}, "BUDGET_SPENT",
 		},
+		"one when the balancer checks over IPv6": {func(d *midDrain) {
+			for _, endpoint := range d.Facts[health].Value.([]*computepb.HealthStatus) {
+				endpoint.HealthState, endpoint.Ipv6HealthState = nil, endpoint.HealthState
+			}
+		}, []string{"app0-0"}, "BUDGET_SPENT"},
+		"none under a budget that gives no limit": {func(d *midDrain) {
+			d.kube.Budgets[0].Spec.MaxUnavailable, d.kube.Budgets[0].Status = nil, policyv1.PodDisruptionBudgetStatus{}
+		}, nil, "BUDGET_NEVER_ALLOWS"},
 		"none that came back to a cordoned node": {func(d *midDrain) {
 			for _, pod := range d.kube.Pods {
 				pod.CreationTimestamp.Time, pod.Spec.Tolerations = d.Now, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}

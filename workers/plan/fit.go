@@ -10,6 +10,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"github.com/go-logr/logr"
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,6 +79,7 @@ func (p *pool) futureBerths(w *workloads, sample *corev1.Node, next *containerpb
 			return nil, false
 		}
 		offered = allocatable(machine).plus(requests(w.resident[sample.Name]...), -1)
+		next = withBuiltInGPUs(next, machine)
 	}
 	offered.pods = podsPerNode(next, p.observed) - int64(len(w.resident[sample.Name]))
 
@@ -90,6 +92,21 @@ func (p *pool) futureBerths(w *workloads, sample *corev1.Node, next *containerpb
 		berths = append(berths, berth{node, offered})
 	}
 	return berths, true
+}
+
+// withBuiltInGPUs returns a pool as GKE would fill it in, when its machine type comes with GPUs.
+func withBuiltInGPUs(pool *containerpb.NodePool, machine *computepb.MachineType) *containerpb.NodePool {
+	if len(pool.GetConfig().GetAccelerators()) > 0 {
+		return pool
+	}
+	filled := proto.CloneOf(pool)
+	filled.Config = cmp.Or(filled.Config, &containerpb.NodeConfig{})
+	for _, accelerator := range machine.GetAccelerators() {
+		if kind := accelerator.GetGuestAcceleratorType(); strings.HasPrefix(kind, "nvidia-") {
+			filled.Config.Accelerators = append(filled.Config.Accelerators, &containerpb.AcceleratorConfig{AcceleratorType: kind})
+		}
+	}
+	return filled
 }
 
 // allocatable follows GKE's published reservations, which take a falling share of each further core and GiB.
@@ -114,6 +131,9 @@ func allocatable(machine *computepb.MachineType) room {
 
 func machineFamily(pool *containerpb.NodePool) string {
 	family, _, _ := strings.Cut(machineType(pool), "-")
+	if family == "custom" {
+		return "n1"
+	}
 	return family
 }
 

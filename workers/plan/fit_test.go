@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // The figures are worked out from the reservations on GKE's page "Plan node sizes".
@@ -22,6 +24,29 @@ func TestAllocatable(t *testing.T) {
 		got := allocatable(&computepb.MachineType{Name: &test.name, GuestCpus: &test.cpus, MemoryMb: &test.mib, IsSharedCpu: &test.shared})
 		if want := (room{milliCPU: test.milliCPU, memory: test.MiB << 20}); got != want {
 			t.Errorf("%s offers %s, not %s", test.name, got, want)
+		}
+	}
+}
+
+func TestLabelsThatTheMachineTypeDecidesAreForeseen(t *testing.T) {
+	const gpu, family = "cloud.google.com/gke-accelerator", "cloud.google.com/machine-family"
+	for _, test := range []struct{ from, to, gpu, label, value string }{
+		{"g2-standard-4", "g2-standard-8", "nvidia-l4", gpu, "nvidia-l4"},
+		{"g2-standard-4", "n2-standard-4", "", gpu, ""},
+		{"n1-standard-4", "custom-4-8192", "", family, "n1"},
+	} {
+		old := &containerpb.NodePool{Config: &containerpb.NodeConfig{MachineType: test.from, Accelerators: []*containerpb.AcceleratorConfig{{AcceleratorType: "nvidia-l4"}}}}
+		sample, machine := &corev1.Node{}, &computepb.MachineType{}
+		sample.Labels = derivedLabels(old)
+		if test.gpu != "" {
+			machine.Accelerators = []*computepb.Accelerators{{GuestAcceleratorType: &test.gpu}}
+		}
+		p := &pool{subject: subject{pass: &pass{}}, members: []*member{{live: old}}}
+		p.observed = &containerpb.Cluster{Locations: []string{drainZone}}
+		p.Facts = Facts{AskMachine{Zone: drainZone, Type: test.to}: {Value: machine}}
+		berths, _ := p.futureBerths(&workloads{}, sample, &containerpb.NodePool{Config: &containerpb.NodeConfig{MachineType: test.to}})
+		if got := berths[0].node.Labels[test.label]; got != test.value {
+			t.Errorf("from %s to %s, %s is %q", test.from, test.to, test.label, got)
 		}
 	}
 }

@@ -85,7 +85,7 @@ func (h *health) addresses(backendService, group string) map[string]verdict {
 		for _, endpoint := range endpoints {
 			if address := endpoint.GetIpAddress(); isHealthy(endpoint) {
 				addresses[address] = passing
-			} else if endpoint.GetHealthState() == computepb.HealthStatus_UNHEALTHY.String() {
+			} else if healthState(endpoint) == computepb.HealthStatus_UNHEALTHY.String() {
 				addresses[address] = max(addresses[address], failing)
 			}
 		}
@@ -94,8 +94,17 @@ func (h *health) addresses(backendService, group string) map[string]verdict {
 	return addresses
 }
 
+// healthState is empty until an endpoint is checked. A load balancer may check a dual-stack one by either
+// address, and GKE's readiness gate takes either too.
+func healthState(endpoint *computepb.HealthStatus) string {
+	if ipv6 := endpoint.GetIpv6HealthState(); ipv6 == computepb.HealthStatus_HEALTHY.String() || endpoint.GetHealthState() == "" {
+		return ipv6
+	}
+	return endpoint.GetHealthState()
+}
+
 func isHealthy(endpoint *computepb.HealthStatus) bool {
-	return endpoint.GetHealthState() == computepb.HealthStatus_HEALTHY.String()
+	return healthState(endpoint) == computepb.HealthStatus_HEALTHY.String()
 }
 
 func countHealthy(endpoints []*computepb.HealthStatus) (healthy int32) {

@@ -228,6 +228,10 @@ func (p *pool) createMember(request *containerpb.NodePool, m *record.Member) boo
 		p.again()
 		return true
 	}
+	if request.GetVersion() == p.observed.GetCurrentMasterVersion() {
+		// This is GKE's default. Named, it could be refused as withdrawn.
+		request.Version = ""
+	}
 	zones := count(zonesOf(request, p.observed), "zone")
 	message := fmt.Sprintf("creating GKE pool %s, with %s in each of %s", m.Name, count(request.GetInitialNodeCount(), "node"), zones)
 	return p.call(m.Name, createKey, "CREATE_POOL", message, &containerpb.CreateNodePoolRequest{Parent: p.cluster.Resource.GetName(), NodePool: request}) != nil

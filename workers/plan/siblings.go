@@ -125,7 +125,7 @@ func (c *cluster) standing(s *subject, backend record.Backend) (record.BackendBe
 	endpoints, ok := need[[]*computepb.HealthStatus](s, healthOf(backend))
 	var serving int32
 	for _, endpoint := range endpoints {
-		if isHealthy(endpoint) || endpoint.GetHealthState() == "" {
+		if isHealthy(endpoint) || healthState(endpoint) == "" {
 			serving++
 		}
 	}

@@ -226,7 +226,8 @@ func (b *budget) neverAllows() bool {
 		allowed, _ := intstr.GetScaledValueFromIntOrPercent(limit, 100, true)
 		return allowed == 0
 	}
-	return b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
+	// One that gives neither limit expects no pods, and for that Kubernetes allows no disruption.
+	return b.Spec.MinAvailable == nil || b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods
 }
 
 func countPods(pods []*corev1.Pod, matches func(*corev1.Pod) bool) (n int32) {
