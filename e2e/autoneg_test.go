@@ -157,3 +157,15 @@ func TestAutonegIsInstalledAgainInAReplacement(t *testing.T) {
 		w.WantNoFailedRequest()
 	})
 }
+
+func TestAutonegSelectsNodesExceptOnAutopilot(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		const autopilot = "projects/shop/locations/us-central1/clusters/auto"
+		w.Await(w.Create(blue, autonegCluster), w.Create(autopilot, `{"autoneg": {}, "spec": {"autopilot": {"enabled": true}}}`))
+		for cluster, labels := range map[string]int{blue: 1, autopilot: 0} {
+			if selector := autonegDeployment(w, cluster).Spec.Template.Spec.NodeSelector; len(selector) != labels {
+				w.T.Errorf("in %s it selects %v", cluster, selector)
+			}
+		}
+	})
+}

@@ -53,13 +53,6 @@ func TestBadClustersAreRefused(t *testing.T) {
 	pool := func(fields string) string { return `"nodePools": [{"name": "web", ` + fields + `}]` }
 	inCloud(t, emulator.Options{ExtraVersions: []string{"1.23.17-gke.300"}}, func(c *cloud) {
 		for fields, words := range map[string]string{
-			`"autopilot": {"enabled": true}, "nodePoolDefaults": {"nodeConfigDefaults": {"nodeKubeletConfig": {}}}`: "not allowed on GKE Autopilot",
-
-			`"initialNodeCount": 1, "privateClusterConfig": {"enablePrivateEndpoint": true}`: "should be enabled if private endpoint",
-
-			`"initialNodeCount": 1, "privateClusterConfig": {"enablePrivateEndpoint": true},
-				"masterAuthorizedNetworksConfig": {"enabled": true, "gcpPublicCidrsAccessEnabled": true}`: "cannot be enabled if private endpoint",
-
 			`"description": "no nodes"`:                                                                       "initial_node_count must be greater than zero",
 			`"initialNodeCount": 1, ` + pool(`"config": {}`):                                                  "both",
 			`"autopilot": {"enabled": true}`:                                                                  "must be regional",

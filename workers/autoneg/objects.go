@@ -27,7 +27,7 @@ const (
 
 // Install makes or updates autoneg. It leaves alone one that somebody else installed under the same names.
 func (in *Installer) Install(ctx context.Context, cluster *kube.Client, action plan.InstallAutoneg) error {
-	for _, object := range objects(action, "") {
+	for _, object := range objects(action, "", cluster.Autopilot) {
 		if labels, exists, err := cluster.Labels(ctx, object.path); err != nil {
 			return err
 		} else if exists && labels[managedByLabel] != manager {
@@ -46,7 +46,7 @@ func (in *Installer) Install(ctx context.Context, cluster *kube.Client, action p
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: action.Autoneg.Namespace},
 		})
 	}
-	for _, object := range objects(action, email) {
+	for _, object := range objects(action, email, cluster.Autopilot) {
 		if err == nil {
 			err = cluster.Apply(ctx, object.path, object.body)
 		}
@@ -56,7 +56,7 @@ func (in *Installer) Install(ctx context.Context, cluster *kube.Client, action p
 
 // Remove deletes the Kubernetes objects that Install made. The namespace stays, as it may hold others.
 func Remove(ctx context.Context, cluster *kube.Client, installed record.Autoneg) error {
-	for _, object := range slices.Backward(objects(plan.InstallAutoneg{Autoneg: installed}, "")) {
+	for _, object := range slices.Backward(objects(plan.InstallAutoneg{Autoneg: installed}, "", cluster.Autopilot)) {
 		labels, _, err := cluster.Labels(ctx, object.path)
 		if err == nil && labels[managedByLabel] == manager {
 			err = cluster.Delete(ctx, object.path)
@@ -74,7 +74,7 @@ type object struct {
 }
 
 // objects returns autoneg's, in the order in which to make them.
-func objects(action plan.InstallAutoneg, email string) []object {
+func objects(action plan.InstallAutoneg, email string, autopilot bool) []object {
 	namespace, name := action.Autoneg.Namespace, action.Autoneg.Name
 	labels := map[string]string{"app.kubernetes.io/name": "autoneg", managedByLabel: manager}
 	inNamespace := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels}
@@ -115,11 +115,11 @@ func objects(action plan.InstallAutoneg, email string) []object {
 			TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: clusterWide, Subjects: subjects,
 			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: clusterWide.Name},
 		}},
-		{"/apis/apps/v1/" + scoped("deployments"), deployment(inNamespace, action)},
+		{"/apis/apps/v1/" + scoped("deployments"), deployment(inNamespace, action, autopilot)},
 	}
 }
 
-func deployment(meta metav1.ObjectMeta, action plan.InstallAutoneg) appsv1.Deployment {
+func deployment(meta metav1.ObjectMeta, action plan.InstallAutoneg, autopilot bool) appsv1.Deployment {
 	selector := maps.Clone(meta.Labels)
 	selector["app.kubernetes.io/instance"] = meta.Name
 	probe := func(path string) *corev1.Probe {
@@ -128,8 +128,6 @@ func deployment(meta metav1.ObjectMeta, action plan.InstallAutoneg) appsv1.Deplo
 	const nonRootUser = 65532
 	pod := corev1.PodSpec{
 		ServiceAccountName: meta.Name,
-		// Only these nodes can give it its Google identity.
-		NodeSelector: map[string]string{"iam.gke.io/gke-metadata-server-enabled": "true"},
 		TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: selector},
 		}},
@@ -150,6 +148,10 @@ func deployment(meta metav1.ObjectMeta, action plan.InstallAutoneg) appsv1.Deplo
 				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			},
 		}},
+	}
+	// Only these nodes can give it its Google identity. Autopilot has no others, and rejects the selector.
+	if !autopilot {
+		pod.NodeSelector = map[string]string{"iam.gke.io/gke-metadata-server-enabled": "true"}
 	}
 	return appsv1.Deployment{
 		TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"}, ObjectMeta: meta,

@@ -36,6 +36,9 @@ var codecs = sync.OnceValue(func() runtime.NegotiatedSerializer {
 
 // Client is the connection to one cluster.
 type Client struct {
+	// Autopilot is set if GKE runs the cluster's nodes.
+	Autopilot bool
+
 	identity           string
 	core, apps, policy *rest.RESTClient
 	closeIdle          func()
@@ -66,7 +69,7 @@ func Connect(access *google.Project, cluster *containerpb.Cluster) (*Client, err
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{identity: identity(cluster), closeIdle: closeIdle}
+	c := &Client{Autopilot: cluster.GetAutopilot().GetEnabled(), identity: identity(cluster), closeIdle: closeIdle}
 	var errs [3]error
 	c.core, errs[0] = restClient(httpClient, host, "/api", corev1.SchemeGroupVersion)
 	c.apps, errs[1] = restClient(httpClient, host, "/apis", appsv1.SchemeGroupVersion)
