@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -104,9 +105,12 @@ func checkVersion(path string, value protoreflect.Value) error {
 	return nil
 }
 
+// longestLabel stands apart, as a counted repeat of Unicode classes takes megabytes to compile.
+const longestLabel = 63
+
 var (
-	resourceLabelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	resourceLabelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	resourceLabelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	resourceLabelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	kubernetesName     = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$`)
 	dnsName            = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$`)
 	networkTag         = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
@@ -121,9 +125,9 @@ func checkResourceLabels(path string, labels protoreflect.Value) error {
 		switch {
 		case isOurLabel(key):
 			return refuse(path, "keys that start with %s mark what Windlass owns: choose another", OwnLabelPrefix)
-		case !resourceLabelKey.MatchString(key):
+		case !resourceLabelKey.MatchString(key) || utf8.RuneCountInString(key) > longestLabel:
 			return refuse(path, "a key is 1 to 63 lowercase letters, digits, _ or -, and starts with a letter")
-		case !resourceLabelValue.MatchString(value.String()):
+		case !resourceLabelValue.MatchString(value.String()) || utf8.RuneCountInString(value.String()) > longestLabel:
 			return refuse(path, "a value is up to 63 lowercase letters, digits, _ or -")
 		}
 		return nil

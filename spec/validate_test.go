@@ -42,6 +42,8 @@ func TestValidateRefuses(t *testing.T) {
 		{pool(`upgradeSettings: {blueGreenSettings: {standardRolloutPolicy: {batchPercentage: "NaN"}}}`),
 			"upgradeSettings.blueGreenSettings.standardRolloutPolicy.batchPercentage", "0 to 1"},
 		{cluster(`resourceLabels: {Team: a}`), `resourceLabels["Team"]`, "lowercase"},
+		{cluster(`resourceLabels: {a: ` + strings.Repeat("é", 64) + `}`), `resourceLabels["a"]`, "up to 63"},
+		{cluster(`resourceLabels: {` + strings.Repeat("a", 64) + `: b}`), `resourceLabels["` + strings.Repeat("a", 64) + `"]`, "1 to 63"},
 		{cluster(`clusterIpv4Cidr: 10.0.0.0`), "clusterIpv4Cidr", "10.96.0.0/14"},
 		{cluster(`description: "a\0"`), "description", "NUL"},
 		{&gkev1.Cluster{Description: proto.String("\xff")}, "description", "UTF-8"},
@@ -62,7 +64,7 @@ func TestValidateRefuses(t *testing.T) {
 func TestValidateAccepts(t *testing.T) {
 	for _, want := range []proto.Message{
 		(*gkev1.Cluster)(nil),
-		pool(`version: v1.33.3-gke.100, config: {labels: {example.com/A_b: ""}, resourceLabels: {équipe: 店}, diskSizeGb: 0}`),
+		pool(`version: v1.33.3-gke.100, config: {labels: {example.com/A_b: ""}, resourceLabels: {équipe: ` + strings.Repeat("店", 63) + `}, diskSizeGb: 0}`),
 		pool(`version: latest, autoscaling: {minNodeCount: 0, totalMinNodeCount: 1, totalMaxNodeCount: 3}`),
 		cluster(`maintenancePolicy: {window: {dailyMaintenanceWindow: {startTime: "6:00"}}}, clusterIpv4Cidr: /14`),
 	} {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	pb "cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/protobuf/proto"
@@ -21,8 +22,8 @@ const maxNodesPerZone = 1000
 
 var (
 	namePattern        = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
-	labelKeyPattern    = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	labelValuePattern  = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	labelKeyPattern    = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValuePattern  = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	metadataKeyPattern = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,127}$`)
 	kubernetesPrefix   = regexp.MustCompile(`^([^/]*\.)?(kubernetes|k8s)\.io/`)
 	reservedMetadata   = strings.Fields(`cluster-location cluster-name cluster-uid configure-sh containerd-configure-sh
@@ -123,7 +124,9 @@ func checkResourceLabels(labels map[string]string) error {
 		return rest.Invalid("A resource can have at most 64 labels, but has %d.", len(labels))
 	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if !labelKeyPattern.MatchString(key) || !labelValuePattern.MatchString(labels[key]) {
+		// In the patterns, a counted repeat of Unicode classes would take megabytes to compile.
+		tooLong := max(utf8.RuneCountInString(key), utf8.RuneCountInString(labels[key])) > 63
+		if tooLong || !labelKeyPattern.MatchString(key) || !labelValuePattern.MatchString(labels[key]) {
 			return rest.Invalid("Invalid field 'resource_labels': %q=%q. Keys and values may hold up to 63 lowercase letters, "+
 				"numbers, underscores and dashes, and a key must start with a letter.", key, labels[key])
 		}
