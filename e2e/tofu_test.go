@@ -2,14 +2,9 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -29,18 +24,7 @@ import (
 	"github.com/windlass/windlass/workers"
 )
 
-const tofuConfiguration = `
-terraform {
-  required_providers {
-    google = { source = "%[1]s/hashicorp/google" }
-  }
-}
-provider "google" {
-  project                   = "shop"
-  access_token              = "dummy"
-  container_custom_endpoint = "%[2]s/v1/"
-  compute_custom_endpoint   = "%[2]s/compute/v1/"
-}
+const tofuResources = `
 resource "google_container_cluster" "blue" {
   name                     = "blue"
   location                 = "us-central1-a"
@@ -81,45 +65,6 @@ resource "google_container_node_pool" "batch" {
 }
 `
 
-// tofuAgainst returns a function that runs OpenTofu on tofuConfiguration. The Google provider comes
-// from the plugins folder beside tofu's own, where conda-forge puts it.
-func tofuAgainst(t *testing.T, cloudURL string) func(args ...string) {
-	program := testenv.Program(t, "tofu")
-	installed, err := filepath.EvalSymlinks(program)
-	if err != nil {
-		t.Fatal(err)
-	}
-	plugins := filepath.Join(installed, "..", "..", "plugins")
-	providers, _ := filepath.Glob(filepath.Join(plugins, "*", "hashicorp", "google"))
-	if len(providers) == 0 {
-		testenv.Missing(t, "the Google provider in "+plugins)
-	}
-	// The provider has no endpoint setting for its userinfo call, so that goes to a proxy that refuses.
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
-	t.Cleanup(proxy.Close)
-
-	dir := t.TempDir()
-	for name, text := range map[string]string{
-		"main.tf": fmt.Sprintf(tofuConfiguration, filepath.Base(filepath.Join(providers[0], "..", "..")), cloudURL),
-		"tofurc":  fmt.Sprintf("provider_installation {\n  filesystem_mirror { path = %q }\n}\n", plugins),
-	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return func(args ...string) {
-		t.Helper()
-		command := exec.CommandContext(t.Context(), program, append(args, "-no-color", "-input=false")...)
-		command.Dir, command.Env = dir, []string{
-			"HOME=" + dir, "TF_CLI_CONFIG_FILE=" + filepath.Join(dir, "tofurc"), "CHECKPOINT_DISABLE=1",
-			"HTTPS_PROXY=" + proxy.URL, "HTTP_PROXY=" + proxy.URL, "NO_PROXY=127.0.0.1",
-		}
-		if output, err := command.CombinedOutput(); err != nil {
-			t.Fatalf("tofu %v: %v\n%s", args, err, output)
-		}
-	}
-}
-
 // windlassOnLoopback runs the server and the workers in real time.
 func windlassOnLoopback(t *testing.T, cloudURL string) pb.FleetServiceClient {
 	check := func(err error) {
@@ -154,9 +99,9 @@ func TestAdoptingFromOpenTofuLeavesItsPlanEmpty(t *testing.T) {
 	t.Cleanup(cloud.Close)
 	endpoint := httptest.NewServer(cloud)
 	t.Cleanup(endpoint.Close)
-	tofu := tofuAgainst(t, endpoint.URL)
-	tofu("init")
-	tofu("apply", "-auto-approve")
+	tofu := testenv.Tofu(t, endpoint.URL, tofuResources)
+	testenv.Run(t, tofu("init"))
+	testenv.Run(t, tofu("apply", "-auto-approve"))
 
 	before, api := cloud.Calls(), windlassOnLoopback(t, endpoint.URL)
 	operation, err := api.AdoptCluster(t.Context(), &pb.AdoptClusterRequest{Name: blue})
@@ -167,7 +112,7 @@ func TestAdoptingFromOpenTofuLeavesItsPlanEmpty(t *testing.T) {
 		t.Fatalf("the adoption ended as %v, %v", operation, err)
 	}
 	// It exits with 2 if there is anything to change. Windlass checks for drift meanwhile.
-	tofu("plan", "-detailed-exitcode")
+	testenv.Run(t, tofu("plan", "-detailed-exitcode"))
 
 	pools, err := api.ListNodePools(t.Context(), &pb.ListNodePoolsRequest{Parent: blue})
 	if err != nil || len(pools.GetNodePools()) != 2 {
