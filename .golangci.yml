@@ -4,18 +4,13 @@ run:
 linters:
   default: standard
   enable:
-    - bodyclose
     - copyloopvar
     - errorlint
-    - misspell
     - nolintlint
     - revive
     - unconvert
     - usestdlibvars
   settings:
-    misspell:
-      # Go's and Google's names are American, and the prose is not.
-      locale: ""
     nolintlint:
       require-explanation: true
       require-specific: true

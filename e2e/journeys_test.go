@@ -25,11 +25,9 @@ type journey struct {
 	body     string
 	// ownFault is set if prepare adds a fault that must not be cleared.
 	ownFault bool
-	// newZone is set if a pool comes up in a zone whose NEG has yet to be attached.
-	newZone bool
-	prepare func(w *sim.World)
-	travel  func(w *sim.World)
-	arrived func(w *sim.World)
+	prepare  func(w *sim.World)
+	travel   func(w *sim.World)
+	arrived  func(w *sim.World)
 }
 
 // scaledCluster has an autoscaled pool.
@@ -46,7 +44,7 @@ var journeys = []journey{
 		arrived: func(w *sim.World) { wantOnePool(w, blue, "e2-standard-2", 3) },
 	},
 	{
-		name: "rotate", newZone: true, clusters: []string{blue}, body: scaledCluster,
+		name: "rotate", clusters: []string{blue}, body: scaledCluster,
 		prepare: func(w *sim.World) {
 			pool := blue + "/nodePools/" + gkePools(w, blue)[0]
 			if status, answer := w.CallCloud("PUT", pool, `{"tags": {"tags": ["set-by-hand"]}}`); status != http.StatusOK {
@@ -199,8 +197,7 @@ func (j journey) make(w *sim.World, trouble func() (end func())) {
 		j.travel(w)
 	}()
 	j.arrived(w)
-	// A known limit: GKE's own upgrade can move pods to a new zone while no replica is there to attach its NEG.
-	if len(j.clusters) > 0 && (!j.newZone || !strings.Contains(w.Log(), "autoUpgrade")) {
+	if len(j.clusters) > 0 {
 		w.WantNoFailedRequest()
 	}
 }

@@ -27,6 +27,7 @@ includedPermissions:
   - container.deployments.delete
   - container.deployments.get
   - container.namespaces.create
+  - container.namespaces.get
   - container.namespaces.update
   - container.roleBindings.create
   - container.roleBindings.delete

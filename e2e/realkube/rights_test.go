@@ -24,8 +24,7 @@ func (r *rig) authorizeWindlass() {
 	var installer struct{ IncludedPermissions []string }
 	read("kubernetes-rbac.yaml", &role)
 	read("autoneg-installer-role.yaml", &installer)
-	// The installer's role stands beside kubernetes-role.yaml, which lets it read any namespace.
-	for _, permission := range append(installer.IncludedPermissions, "container.namespaces.get") {
+	for _, permission := range installer.IncludedPermissions {
 		if parts := strings.Split(permission, "."); parts[0] == "container" {
 			verbs := []string{parts[2]}
 			if parts[2] == "update" {

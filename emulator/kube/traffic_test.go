@@ -113,7 +113,7 @@ func TestASiblingAbsorbsAZoneLeftOffUntilItDoesTheSame(t *testing.T) {
 func TestClosingAServingClusterFailsRequestsAndLeaksItsGroups(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		a, _ := w.twoClusters(web())
-		a.Cluster.Close()
+		a.Close()
 		w.wantFailures(true)
 		time.Sleep(time.Hour)
 		want(t, "groups", len(w.compute.Groups("p")), 2)
@@ -127,7 +127,7 @@ func TestReplacingADrainedClusterFailsNone(t *testing.T) {
 		leaked := compute.Path(w.backends()[0].GetGroup())
 		w.editBackends(drainFirst)
 		w.editBackends(dropFirst)
-		a.Cluster.Close()
+		a.Close()
 		want(t, "leftover deleted", w.compute.CollectGroup(leaked), true)
 
 		w.SetFaults(kube.Faults{NoRedelivery: true})

@@ -123,7 +123,7 @@ func (p *pool) endMove(m *member) bool {
 			return false
 		}
 	}
-	if !p.restoreAutoscaler(m) || move != nil && p.Memory.Call != nil {
+	if !p.open(m, nil) || !p.restoreAutoscaler(m) || move != nil && p.Memory.Call != nil {
 		return false
 	}
 	if move != nil {

@@ -322,7 +322,7 @@ func (p *pool) rollInPlace(m *member, work []spec.Difference) {
 		return
 	}
 	// GKE may bring nodes to a new zone, whose NEG has to be registered while it works.
-	ask[*Kube](p.pass, AskKube{})
+	_, _, _ = ask[*Kube](p.pass, AskKube{})
 	if p.Memory.Call == nil && p.inWindow(nodeDisruption) {
 		sent := proto.CloneOf(p.want())
 		sent.Version = &version

@@ -140,7 +140,7 @@ func (p *pool) designSuccessor(originSize int32) (successor, bool) {
 
 func (p *pool) startSuccessor(move *record.Move) {
 	next, ok := p.designSuccessor(p.members[0].Size)
-	if !ok || !p.admit(move, func() bool { return p.preflightRotation(next) }) {
+	if !ok || !p.admit(move, func() bool { return p.preflightRotation(next) }) || !p.guardNewZones(next.request) {
 		return
 	}
 	if p.createMember(next.request, next.member) {
@@ -171,7 +171,7 @@ func (p *pool) moveTo(move *record.Move, target *member, leaving []*member) bool
 			return false
 		}
 	}
-	if !p.routed(kube, old, arriving) {
+	if !p.routed(kube, old, arriving) || !p.open(target, arriving) {
 		p.show(pb.Rotation_WAITING)
 		p.restartClocks(move)
 		return false
