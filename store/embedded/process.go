@@ -219,6 +219,6 @@ func (p *Postgres) logPath() string { return p.home + ".log" }
 func (p *Postgres) failure(program string, exit error) error {
 	text, _ := os.ReadFile(p.logPath()) // the exit status alone must do if this fails
 	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-	return fmt.Errorf("%s ended (%w); %s ends with:\n%s",
-		program, exit, p.logPath(), strings.Join(lines[max(0, len(lines)-5):], "\n"))
+	return fmt.Errorf("%s ended (%v); %s ends with:\n%s",
+		program, exit, p.logPath(), strings.Join(lines[max(0, len(lines)-5):], "\n")) //nolint:errorlint // exit may be nil.
 }
