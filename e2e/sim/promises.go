@@ -113,18 +113,22 @@ func (p *promises) observe(call emulator.Call) {
 	}
 }
 
-// saved judges a pass that the database has just taken.
-func (p *promises) saved(replica, cluster string) {
+// saving judges a pass on its way to the database, and returns what to call if it is saved. The lease
+// is read first, as a takeover may rightly come just after the commit.
+func (p *promises) saving(replica, cluster string) (saved func()) {
 	p.mishaps.mu.Lock()
 	stalled := slices.ContainsFunc(p.mishaps.replicas, func(r *Replica) bool { return r.Name == replica && r.stalledUntil.Load() != 0 })
 	p.mishaps.mu.Unlock()
-	if stalled {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Its lease's time is as old as the stall, so only a takeover can keep it out.
+	if !stalled || len(query(p, pgx.RowTo[bool], `SELECT true FROM leases WHERE project = $1 AND replica NOT IN ($2, '')`, projectOf(cluster), replica)) == 0 {
+		return func() {}
+	}
+	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		// Its lease's time is as old as the stall, so only a takeover can keep it out.
-		if len(query(p, pgx.RowTo[bool], `SELECT true FROM leases WHERE project = $1 AND replica NOT IN ($2, '')`, projectOf(cluster), replica)) > 0 {
-			p.broken(7, "%s saved a pass over %s after another replica took over", replica, cluster)
-		}
+		p.broken(7, "%s saved a pass over %s after another replica took over", replica, cluster)
 	}
 }
 

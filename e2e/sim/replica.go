@@ -188,10 +188,14 @@ func (w *World) interceptQuery(ctx context.Context, action string, call func(con
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		saved := func() {}
+		if cluster, saving := strings.CutPrefix(action, "commit "); saving && r != nil {
+			saved = w.promises.saving(r.Name, cluster)
+		}
 		// A query takes no virtual time, and cancelling one costs its connection.
 		err := call(context.WithoutCancel(ctx))
-		if cluster, saved := strings.CutPrefix(action, "commit "); saved && err == nil && r != nil {
-			w.promises.saved(r.Name, cluster)
+		if err == nil {
+			saved()
 		}
 		return err
 	}
