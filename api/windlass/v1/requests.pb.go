@@ -1668,8 +1668,10 @@ type ResumeRequest struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// When set, the request is refused unless this is the current etag.
 	Etag string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
-	// For the drain under way, delete pods without regard to budgets, preflight or health. Requests
-	// may fail. On a cluster in AWAITING_WORKLOADS, stop waiting for its Services.
+	// For the drain under way: skip preflight, turn automatic rollback off, and delete the pods that
+	// could never be evicted. Others move within their budgets until the drain stalls, and are then
+	// deleted too. Requests may fail. New nodes are still awaited. On a cluster in AWAITING_WORKLOADS,
+	// stop waiting for its Services. Needs the admin role.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Do not wait for the maintenance window.
 	IgnoreWindow bool `protobuf:"varint,4,opt,name=ignore_window,json=ignoreWindow,proto3" json:"ignore_window,omitempty"`

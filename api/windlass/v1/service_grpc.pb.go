@@ -115,8 +115,9 @@ type FleetServiceClient interface {
 	Pause(ctx context.Context, in *PauseRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
 	// Goes on after a pause, a drain's deadline or a failure.
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
-	// Undoes a rotation whose old pool still exists, and restores the declaration. On a cluster it
-	// undoes its pools' rotations, and a replacement that has not deleted the cluster yet.
+	// Undoes a rotation, shrink or deletion whose old nodes still exist, and restores the pool's `spec`
+	// and `nodeCount`; its other settings stay. On a cluster it does so for each pool, and undoes a
+	// replacement that has not deleted the cluster yet.
 	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
 	// Forgets a cluster or a pool, and leaves it running in the cloud.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*longrunningpb.Operation, error)
@@ -631,8 +632,9 @@ type FleetServiceServer interface {
 	Pause(context.Context, *PauseRequest) (*longrunningpb.Operation, error)
 	// Goes on after a pause, a drain's deadline or a failure.
 	Resume(context.Context, *ResumeRequest) (*longrunningpb.Operation, error)
-	// Undoes a rotation whose old pool still exists, and restores the declaration. On a cluster it
-	// undoes its pools' rotations, and a replacement that has not deleted the cluster yet.
+	// Undoes a rotation, shrink or deletion whose old nodes still exist, and restores the pool's `spec`
+	// and `nodeCount`; its other settings stay. On a cluster it does so for each pool, and undoes a
+	// replacement that has not deleted the cluster yet.
 	Rollback(context.Context, *RollbackRequest) (*longrunningpb.Operation, error)
 	// Forgets a cluster or a pool, and leaves it running in the cloud.
 	Release(context.Context, *ReleaseRequest) (*longrunningpb.Operation, error)

@@ -726,7 +726,7 @@ type Rotation struct {
 	Phase Rotation_Phase `protobuf:"varint,1,opt,name=phase,proto3,enum=windlass.v1.Rotation_Phase" json:"phase,omitempty"`
 	// The GKE pools that pods leave.
 	From []string `protobuf:"bytes,2,rep,name=from,proto3" json:"from,omitempty"`
-	// The GKE pool that they go to. Empty when a pool shrinks or is deleted.
+	// The GKE pool that they go to. Empty in preflight, and when a pool shrinks or is deleted.
 	To string `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
 	// Why the pods move, such as the fields that changed.
 	Cause string `protobuf:"bytes,4,opt,name=cause,proto3" json:"cause,omitempty"`

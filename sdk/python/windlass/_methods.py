@@ -168,7 +168,7 @@ class Methods(Transport):
         return cast("models.Rollout", self._call("POST", f"{self._escape(name)}:resume", {}, self._given({"requestId": request_id, "skipFailed": skip_failed})))
 
     def rollback(self, name: str, *, etag: str | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:
-        "Undoes a rotation whose old pool still exists, and restores the declaration. On a cluster it undoes its pools' rotations, and a replacement that has not deleted the cluster yet."
+        "Undoes a rotation, shrink or deletion whose old nodes still exist, and restores the pool's `spec` and `nodeCount`; its other settings stay. On a cluster it does so for each pool, and undoes a replacement that has not deleted the cluster yet."
         return cast("models.Operation", self._call("POST", f"{self._escape(name)}:rollback", {}, self._given({"etag": etag, "requestId": request_id, "validateOnly": validate_only})))
 
     def rotate(self, name: str, *, etag: str | None = None, ignore_window: bool | None = None, request_id: str | None = None, validate_only: bool | None = None) -> models.Operation:

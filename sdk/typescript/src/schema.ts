@@ -393,8 +393,9 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Undoes a rotation whose old pool still exists, and restores the declaration. On a cluster it
-         *     undoes its pools' rotations, and a replacement that has not deleted the cluster yet.
+         * Undoes a rotation, shrink or deletion whose old nodes still exist, and restores the pool's `spec`
+         *     and `nodeCount`; its other settings stay. On a cluster it does so for each pool, and undoes a
+         *     replacement that has not deleted the cluster yet.
          */
         post: operations["Rollback"];
         delete?: never;
@@ -578,8 +579,9 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Undoes a rotation whose old pool still exists, and restores the declaration. On a cluster it
-         *     undoes its pools' rotations, and a replacement that has not deleted the cluster yet.
+         * Undoes a rotation, shrink or deletion whose old nodes still exist, and restores the pool's `spec`
+         *     and `nodeCount`; its other settings stay. On a cluster it does so for each pool, and undoes a
+         *     replacement that has not deleted the cluster yet.
          */
         post: operations["RollbackOnCluster"];
         delete?: never;
@@ -7036,7 +7038,7 @@ export interface components {
              * @description When this began.
              */
             startTime?: string;
-            /** @description The GKE pool that they go to. Empty when a pool shrinks or is deleted. */
+            /** @description The GKE pool that they go to. Empty in preflight, and when a pool shrinks or is deleted. */
             to?: string;
             /** @description Node counts by zone. */
             zones?: components["schemas"]["windlass.v1.Rotation.Zone"][];
@@ -8445,8 +8447,10 @@ export interface operations {
                     /** @description When set, the request is refused unless this is the current etag. */
                     etag?: string;
                     /**
-                     * @description For the drain under way, delete pods without regard to budgets, preflight or health. Requests
-                     *     may fail. On a cluster in AWAITING_WORKLOADS, stop waiting for its Services.
+                     * @description For the drain under way: skip preflight, turn automatic rollback off, and delete the pods that
+                     *     could never be evicted. Others move within their budgets until the drain stalls, and are then
+                     *     deleted too. Requests may fail. New nodes are still awaited. On a cluster in AWAITING_WORKLOADS,
+                     *     stop waiting for its Services. Needs the admin role.
                      */
                     force?: boolean;
                     /** @description Do not wait for the maintenance window. */
@@ -8966,8 +8970,10 @@ export interface operations {
                     /** @description When set, the request is refused unless this is the current etag. */
                     etag?: string;
                     /**
-                     * @description For the drain under way, delete pods without regard to budgets, preflight or health. Requests
-                     *     may fail. On a cluster in AWAITING_WORKLOADS, stop waiting for its Services.
+                     * @description For the drain under way: skip preflight, turn automatic rollback off, and delete the pods that
+                     *     could never be evicted. Others move within their budgets until the drain stalls, and are then
+                     *     deleted too. Requests may fail. New nodes are still awaited. On a cluster in AWAITING_WORKLOADS,
+                     *     stop waiting for its Services. Needs the admin role.
                      */
                     force?: boolean;
                     /** @description Do not wait for the maintenance window. */
