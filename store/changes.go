@@ -137,7 +137,7 @@ func differences(before, after row) *assignments {
 	set.add("declaration", after.declaration, !bytes.Equal(before.declaration, after.declaration))
 	set.add("requests", after.requests, !bytes.Equal(before.requests, after.requests))
 	set.add("status", after.status, !bytes.Equal(before.status, after.status))
-	set.add("observed", after.observed, !sameObserved(before.observed, after.observed))
+	set.add("observed", after.observed, !before.observed.equal(after.observed))
 	set.add("memory", after.memory, !bytes.Equal(before.memory, after.memory))
 	return set
 }

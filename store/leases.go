@@ -9,8 +9,11 @@ import (
 	pb "github.com/windlass/windlass/api/windlass/v1"
 )
 
-// leftFree is how long a free project waits for a replica that is below its share.
-const leftFree = 2 * time.Second
+// How long a free project waits for a replica that is below its share: when idle, and with work due.
+const (
+	leftFree = 2 * time.Second
+	leftDue  = 250 * time.Millisecond
+)
 
 // Lease is the right to work on a project's clusters. Each taking has a new epoch.
 type Lease struct {
@@ -42,7 +45,7 @@ const (
 
 	// A project whose row is locked is skipped: its last holder's commit is still under way.
 	takeLeases = `WITH free AS MATERIALIZED (
-			SELECT project, expire_time < ` + leaseNow + ` - $4::interval OR coalesce(` + hasDue + `, false) AS urgent
+			SELECT project, expire_time < ` + leaseNow + ` - CASE WHEN ` + hasDue + ` THEN $5::interval ELSE $4::interval END AS urgent
 			FROM leases l WHERE expire_time <= ` + leaseNow + ` AND ` + hasClusters + ` FOR UPDATE OF l SKIP LOCKED
 		), ranked AS (SELECT project, urgent, row_number() OVER (ORDER BY urgent DESC, project) AS place FROM free)
 		UPDATE leases SET replica = $1, epoch = epoch + 1, expire_time = ` + leaseNow + ` + $3::interval
@@ -52,7 +55,7 @@ const (
 )
 
 // Heartbeat registers a replica and renews its leases, both for ttl. It takes free projects up to the
-// replica's share, and beyond it those that have work due or that nobody else took.
+// replica's share, and beyond it those that nobody else took.
 func (s *Store) Heartbeat(ctx context.Context, replica string, ttl time.Duration) (Beat, error) {
 	var beat Beat
 	var batch pgx.Batch
@@ -61,7 +64,7 @@ func (s *Store) Heartbeat(ctx context.Context, replica string, ttl time.Duration
 		ON CONFLICT (name) DO UPDATE SET expire_time = excluded.expire_time`, replica, now, ttl)
 	s.queueOriginCheck(&batch)
 	batch.Queue(`UPDATE leases l SET expire_time = `+leaseNow+` + $3::interval WHERE `+isHeld+` AND `+hasClusters, replica, now, ttl)
-	batch.Queue(takeLeases, replica, now, ttl, leftFree)
+	batch.Queue(takeLeases, replica, now, ttl, leftFree, leftDue)
 	// A project that gained its first cluster since the renewal above was not renewed, so it is left out.
 	batch.Queue(`SELECT project, epoch FROM leases l WHERE `+isHeld+` AND expire_time >= `+leaseNow+` + $3::interval
 		AND `+hasClusters+` ORDER BY project`, replica, now, ttl).Query(into(&beat.Leases, pgx.RowToStructByPos[Lease]))

@@ -65,6 +65,21 @@ func TestReplicasShareProjects(t *testing.T) {
 	want("two", 6, 0)
 }
 
+func TestNewProjectsWaitBrieflyForAReplicaWithRoom(t *testing.T) {
+	f := setup(t)
+	f.beat("two")
+	for i := range 4 {
+		f.create(fmt.Sprint("p", i), "a")
+	}
+	if beat := f.beat("one"); len(beat.Leases) != 2 {
+		t.Errorf("the first to ask took %v", beat.Leases)
+	}
+	f.advance(time.Second)
+	if beat := f.beat("one"); len(beat.Leases) != 4 {
+		t.Errorf("work was left waiting beyond %v", beat.Leases)
+	}
+}
+
 func TestWritesReachOtherReplicas(t *testing.T) {
 	f := setup(t)
 	other := f.replica()

@@ -15,12 +15,13 @@ import (
 
 // row holds the columns that clusters and pools share, and two that only clusters have.
 type row struct {
-	name                                            string
-	changed                                         int64
-	reconciling                                     bool
-	declaration, requests, status, observed, memory []byte
-	generation                                      int64
-	due                                             bool
+	name                                  string
+	changed                               int64
+	reconciling                           bool
+	declaration, requests, status, memory []byte
+	observed                              observation
+	generation                            int64
+	due                                   bool
 }
 
 const sharedColumns = "name, changed, reconciling, declaration, requests, status, observed, memory"
@@ -67,7 +68,7 @@ func (e *encoder) cluster(c *record.Cluster) row {
 		name: r.GetName(), changed: c.Changed, reconciling: r.GetReconciling(),
 		declaration: e.proto(edit.Without(r, "reconciling", "status", "node_pools")),
 		status:      e.proto(edit.Without(r.GetStatus(), "observed")),
-		observed:    e.proto(r.GetStatus().GetObserved()),
+		observed:    observation{r.GetStatus().GetObserved()},
 		requests:    e.json(c.Requests), memory: e.json(c.Memory),
 	}
 }
@@ -78,47 +79,54 @@ func (e *encoder) pool(p *record.Pool) row {
 		name: r.GetName(), changed: p.Changed, reconciling: r.GetReconciling(),
 		declaration: e.proto(edit.Without(r, "reconciling", "status")),
 		status:      e.proto(edit.Without(r.GetStatus(), "observed")),
-		observed:    e.proto(r.GetStatus().GetObserved()),
+		observed:    observation{r.GetStatus().GetObserved()},
 		requests:    e.json(p.Requests), memory: e.json(p.Memory),
 	}
 }
 
-func (r row) decode(resource, status proto.Message, observed **anypb.Any) error {
-	var err error
-	if r.observed != nil {
-		*observed = &anypb.Any{}
-		err = proto.Unmarshal(r.observed, *observed)
-	}
+func (r row) decode(resource, status proto.Message) error {
 	merge := proto.UnmarshalOptions{Merge: true}
-	return encodingError(err, merge.Unmarshal(r.declaration, resource), merge.Unmarshal(r.status, status))
+	return encodingError(merge.Unmarshal(r.declaration, resource), merge.Unmarshal(r.status, status))
 }
 
 func (r row) cluster() (*pb.Cluster, error) {
-	c := &pb.Cluster{Reconciling: r.reconciling, Status: &pb.ClusterStatus{}}
-	return c, r.decode(c, c.Status, &c.Status.Observed)
+	c := &pb.Cluster{Reconciling: r.reconciling, Status: &pb.ClusterStatus{Observed: r.observed.packed}}
+	return c, r.decode(c, c.Status)
 }
 
 func (r row) pool() (*pb.NodePool, error) {
-	p := &pb.NodePool{Reconciling: r.reconciling, Status: &pb.NodePoolStatus{}}
-	return p, r.decode(p, p.Status, &p.Status.Observed)
+	p := &pb.NodePool{Reconciling: r.reconciling, Status: &pb.NodePoolStatus{Observed: r.observed.packed}}
+	return p, r.decode(p, p.Status)
 }
 
-// sameObserved also accepts the same message packed with its maps in another order.
-func sameObserved(a, b []byte) bool {
-	if len(a) != len(b) || bytes.Equal(a, b) {
-		return len(a) == len(b)
+// observation is the cloud's resource as a column. It is most of a row, so it is decoded straight from
+// the driver's buffer, and encoded only if it is written.
+type observation struct{ packed *anypb.Any }
+
+func (o *observation) ScanBytes(data []byte) error {
+	if o.packed = nil; data == nil {
+		return nil
 	}
-	unpack := func(data []byte) proto.Message {
-		packed := &anypb.Any{}
-		if proto.Unmarshal(data, packed) != nil {
-			return nil
-		}
-		message, err := packed.UnmarshalNew()
-		if err != nil {
-			return nil
-		}
-		return message
+	o.packed = &anypb.Any{}
+	return encodingError(proto.Unmarshal(data, o.packed))
+}
+
+func (o observation) BytesValue() ([]byte, error) {
+	var e encoder
+	data := e.proto(o.packed)
+	return data, e.err
+}
+
+// equal also accepts the same message packed with its maps in another order.
+func (o observation) equal(other observation) bool {
+	a, b := o.packed.GetValue(), other.packed.GetValue()
+	if len(a) != len(b) || o.packed.GetTypeUrl() != other.packed.GetTypeUrl() {
+		return false
 	}
-	first := unpack(a)
-	return first != nil && proto.Equal(first, unpack(b))
+	if bytes.Equal(a, b) {
+		return true
+	}
+	first, firstErr := o.packed.UnmarshalNew()
+	second, secondErr := other.packed.UnmarshalNew()
+	return firstErr == nil && secondErr == nil && proto.Equal(first, second)
 }

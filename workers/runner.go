@@ -122,7 +122,9 @@ func (r *runner) recoverFrom(err error) rest {
 		return rest{idle: true}
 	case errors.Is(err, store.ErrStale), errors.Is(err, store.ErrClaimTaken):
 		r.claims.Forget(everything)
-		return rest{least: min(r.backOff(shortestGap), time.Second)}
+		// A write does not cut this short: in a stream of them, each pass would be overtaken by the next.
+		sleep(r.ctx, min(r.backOff(shortestGap), time.Second))
+		return rest{}
 	case r.ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrUnavailable):
 		// A commit that went unanswered may yet arrive, and only a new epoch keeps it out.
 		r.stop(err)
