@@ -29,7 +29,7 @@ const noTraffic = "Windlass manages no load balancer there"
 var gkeVerbs = map[string]string{
 	"rotate":   "change the pool's spec, which the cloud rolls out, or declare another pool and delete this one",
 	"replace":  "declare another cluster, and delete this one",
-	"rollback": "declare an earlier revision again, with RestoreRevision (:restore)",
+	"rollback": "declare an earlier revision again, with `windlass restore` (:restore)",
 	"label":    "set config.labels in the pool's spec",
 	"drain":    noTraffic, "undrain": noTraffic,
 }

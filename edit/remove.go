@@ -70,7 +70,7 @@ func ReplaceCluster(request *pb.ReplaceClusterRequest) Edit {
 
 func (d *draft) unprotected() error {
 	if d.before.Resource.GetDeletionProtection() {
-		return notNow("DELETION_PROTECTED", "deletionProtection", "%s is protected; update it with deletionProtection false first", d.target)
+		return notNow("DELETION_PROTECTED", "deletionProtection", "%s is protected; first set deletionProtection: false in its declaration, and apply that", d.target)
 	}
 	return nil
 }

@@ -140,7 +140,7 @@ func Rollback(request *pb.RollbackRequest) Edit {
 			possible = possible || p.CanRollBack()
 		}
 		if !possible {
-			return notNow("NOTHING_TO_ROLL_BACK", "", "%s has nothing under way that can still be undone; to go back to an earlier declaration, call RestoreRevision (:restore)", d.target)
+			return notNow("NOTHING_TO_ROLL_BACK", "", "%s has nothing under way that can still be undone; to go back to an earlier declaration, use `windlass restore` (:restore)", d.target)
 		}
 		return nil
 	})

@@ -134,7 +134,7 @@ func (s *service) selectClusters(ctx context.Context, scope store.Scope, text st
 		case err != nil:
 			return nil, err
 		case len(clusters) == 0:
-			return nil, edit.Invalid("labelSelector", "no cluster matches %.200q; ListClusters shows their labels", text)
+			return nil, edit.Invalid("labelSelector", "no cluster matches %.200q; `windlass get clusters -o yaml` (ListClusters) shows their labels", text)
 		case len(clusters) > edit.MaxRolloutTargets:
 			return nil, edit.Invalid("labelSelector", "more than %d clusters match; split the rollout", edit.MaxRolloutTargets)
 		case next == "":

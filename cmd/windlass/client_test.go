@@ -63,6 +63,7 @@ func testLooking(s shell) {
 	s.ok("completion bash", "__start_windlass")
 	s.ok("version", "windlass ")
 	s.fails("get blue/none", "does not exist")
+	s.fails("get rollouts", "windlass rollout list")
 	s.fails("get -o xml", "--output")
 	s.with("WINDLASS_OUTPUT", "yaml").ok("get blue", "kind: Cluster")
 	s.with("WINDLASS_LIMIT", "many").fails("audit", "WINDLASS_LIMIT")
@@ -112,6 +113,9 @@ func testErrorsApplyNothing(s shell) {
 	s.piping(good+"nodecont: 2").fails("apply -f -", "stdin:8: nodecont: unknown field; did you mean nodeCount?")
 	s.piping(good+"---\nkind: NodePool\nname: "+clusterIn("errors", "none")+"/nodePools/web").fails("apply -f -", "does not exist")
 	s.piping(good+"---\n"+clusterYAML(clusterIn("errors", "Capital"), 1)).fails("apply -f -", "stdin:9: Capital: ")
+	doomed := s.piping(good + "spec: {config: {machineType: e2-standrd-4}}")
+	doomed.fails("plan -f -", "2 to create", "would fail", "e2-standrd-4")
+	doomed.fails("apply -f -", "would fail", "nothing was applied")
 	s.piping(good).ok("apply -f - --dry-run", "2 to create")
 	s.ok("get clusters -p errors", "None found")
 }
@@ -156,9 +160,11 @@ func testImport(s shell) {
 	s.piping(clusterYAML(clusterIn("legacy", "old"), 2)).ok("apply -f - --wait")
 	s.ok("release old --wait")
 	s.ok("import legacy", "kind: NodePool", "1 of them not adopted")
+	s.piping(s.ok("import legacy")).fails("apply -f -", "NOT_OURS", "windlass adopt projects/legacy/")
 	s.ok("get clusters -p legacy", "None found")
 	s.ok("import legacy --adopt --observe-only --dir "+dir, filepath.Join(dir, "legacy", "us-central1-a", "old.yaml"))
 	s.ok("plan --detailed-exitcode -f "+dir, "No changes: 2 resources")
+	s.ok("get old", "OBSERVE_ONLY")
 	s.ok("import legacy --adopt --dir "+dir, "0 of them adopted")
 
 	s.ok("release old --wait")
@@ -175,6 +181,7 @@ func testRotation(s shell) {
 
 	s.piping(strings.Replace(s.ok("get blue/web -o yaml"), "e2-standard-2", "e2-standard-8", 1)+"soak: 1h\n").ok("apply -f -", "web updated")
 	s.until("describe blue/web", "soaking")
+	s.ok("get clusters -p demo", "pool web ROTATING")
 	s.fails("wait blue --timeout 1s", "not done after 1s")
 	s.ok("pause blue/web --wait")
 	s.until("get pools blue", "PAUSED")
@@ -195,6 +202,9 @@ func testRotation(s shell) {
 }
 
 func testTraffic(s shell) {
+	if said := s.ok("drain blue green --dry-run", "blue and green both serve backend service web"); strings.Count(said, "warning (SIBLING") != 1 {
+		s.Errorf("only the second drain should have a warning:\n%s", said)
+	}
 	s.ok("drain green --wait")
 	s.ok("get green", "DRAINED")
 	s.ok("undrain green --wait")

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -17,6 +18,9 @@ import (
 
 // A shell block under the comment "run: dev" is run as written, with only the two ports changed.
 var shellBlock = regexp.MustCompile("(?s)(<!-- run: dev -->\n)?```sh\n(.*?)```")
+
+// In such a block, the comment "# shows TEXT" promises that text in the block's output.
+var promise = regexp.MustCompile(`(?m)# shows (.+)$`)
 
 func pages(t *testing.T) map[string]string {
 	names, err := filepath.Glob(filepath.Join(testenv.Root(), "docs", "*.md"))
@@ -35,23 +39,27 @@ func pages(t *testing.T) map[string]string {
 }
 
 func TestExamplesRun(t *testing.T) {
+	// Pages mostly wait, so all run at once, where t.Parallel would allow one for each core.
+	var running sync.WaitGroup
+	defer running.Wait()
 	for name, text := range pages(t) {
 		if !strings.Contains(text, "<!-- run: dev -->") {
 			continue
 		}
-		t.Run(filepath.Base(name), func(t *testing.T) {
-			t.Parallel()
-			dev := startDev(t)
-			for _, block := range shellBlock.FindAllStringSubmatch(text, -1) {
-				if block[1] != "" {
-					t.Run("", func(t *testing.T) { dev.run(t, block[2]) })
-				}
-			}
-			var traffic struct{ Served, Failed int }
-			if err := json.Unmarshal([]byte(dev.run(t, "curl -sS http://127.0.0.1:8081/emulator/traffic")), &traffic); err != nil || traffic.Served == 0 || traffic.Failed > 0 {
-				t.Errorf("traffic: %+v, %v", traffic, err)
-			}
-		})
+		running.Go(func() { t.Run(filepath.Base(name), func(t *testing.T) { runPage(t, text) }) })
+	}
+}
+
+func runPage(t *testing.T, text string) {
+	dev := startDev(t)
+	for _, block := range shellBlock.FindAllStringSubmatch(text, -1) {
+		if block[1] != "" {
+			t.Run("", func(t *testing.T) { dev.run(t, block[2]) })
+		}
+	}
+	var traffic struct{ Served, Failed int }
+	if err := json.Unmarshal([]byte(dev.run(t, "curl -sS http://127.0.0.1:8081/emulator/traffic")), &traffic); err != nil || traffic.Served == 0 || traffic.Failed > 0 {
+		t.Errorf("traffic: %+v, %v", traffic, err)
 	}
 }
 
@@ -83,7 +91,12 @@ func (d dev) run(t *testing.T, script string) string {
 	if err != nil {
 		t.Fatalf("%s\n%v:\n%s", script, err, output)
 	}
-	if strings.Contains(script, `"machineType"`) {
+	for _, promised := range promise.FindAllStringSubmatch(script, -1) {
+		if !strings.Contains(string(output), promised[1]) {
+			t.Errorf("%s\nshows no %s:\n%s", script, promised[1], output)
+		}
+	}
+	if strings.Contains(script, "await()") { // the README's rotations over REST and gRPC
 		for _, step := range []string{"CREATE_POOL", "EVICT", "DELETE_POOL", "MOVE_FINISHED", `"failed":0`} {
 			if !strings.Contains(strings.ReplaceAll(string(output), " ", ""), step) {
 				t.Errorf("%s\nshows no %s:\n%s", script, step, output)
@@ -113,17 +126,27 @@ func TestEveryCommandParses(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	all := pages(t)
 	readme := all[filepath.Join(testenv.Root(), "README.md")]
 	for name, text := range all {
 		for _, target := range link.FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(name), target[1])); err != nil {
+			page := name
+			if target[1] != "" {
+				page = filepath.Join(filepath.Dir(name), target[1])
+			}
+			if _, err := os.Stat(page); err != nil {
 				t.Errorf("%s links to %s, which does not exist", filepath.Base(name), target[1])
+			} else if target[2] != "" && !hasHeading(all[page], target[2]) {
+				t.Errorf("%s links to %s#%s, which is no heading", filepath.Base(name), target[1], target[2])
 			}
 		}
 		if text != readme && !strings.Contains(readme, "docs/"+filepath.Base(name)) {
 			t.Errorf("the README does not list docs/%s", filepath.Base(name))
 		}
 	}
+}
+
+func hasHeading(text, anchor string) bool {
+	return regexp.MustCompile(`(?mi)^#+ ` + strings.ReplaceAll(regexp.QuoteMeta(anchor), "-", `[^\w\n]+`) + `[^\w\n]*$`).MatchString(text)
 }

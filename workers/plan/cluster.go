@@ -183,7 +183,7 @@ func (c *cluster) converge() {
 func (c *cluster) refuseReplacement(work []spec.Difference) bool {
 	replace := ofClass(work, spec.Replace)
 	if len(replace) > 0 {
-		c.fail(codes.FailedPrecondition, "NEEDS_REPLACEMENT", "spec.%s cannot change on a running cluster: call ReplaceCluster, or put the old value back", some(pathsOf(replace)))
+		c.fail(codes.FailedPrecondition, "NEEDS_REPLACEMENT", "spec.%s cannot change on a running cluster: use `windlass replace` (ReplaceCluster), or put the old value back", some(pathsOf(replace)))
 	}
 	return len(replace) > 0
 }

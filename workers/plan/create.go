@@ -26,7 +26,7 @@ func (c *cluster) create() {
 	}
 	if c.Cloud.Cluster != nil {
 		c.fail(codes.AlreadyExists, "NOT_OURS", "GKE already has a cluster of this name, which Windlass did not create: "+
-			"adopt it (POST /v1/%s:adopt), or choose another name", c.name)
+			"adopt it with `windlass adopt %s` (:adopt), or choose another name", c.name)
 		return
 	}
 	if c.Memory.Call != nil || c.doubtful(createKey) {

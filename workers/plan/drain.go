@@ -383,7 +383,7 @@ func (d *drainer) giveUp(shortSince time.Time, why string) bool {
 func (d *drainer) checkDeadline(remaining []*corev1.Pod) {
 	if terminating := slices.DeleteFunc(slices.Clone(remaining), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }); len(terminating) > 0 {
 		// Their grace period is theirs to use, however long it is.
-		d.wait("PODS_TERMINATING", "waiting for %s to stop", describePods(terminating))
+		d.wait("PODS_TERMINATING", "waiting for the shutdown of %s", describePods(terminating))
 		d.retryIn(overdue)
 		return
 	}

@@ -93,7 +93,7 @@ func (a *client) mayCreate() bool {
 	case len(a.members) > 0:
 	case a.nameTaken:
 		a.fail(codes.AlreadyExists, "NOT_OURS", "the cloud already has a client of this name, which Windlass did not create: "+
-			"adopt it (POST /v1/%s:adopt), or choose another name", a.name)
+			"adopt it with `windlass adopt %s` (:adopt), or choose another name", a.name)
 	case a.Memory.CloudID != "" && !a.live(a.changed) && len(a.Memory.Setbacks) == 0:
 		a.state = pb.State_MISSING
 		a.fail(codes.NotFound, "DELETED_OUTSIDE", "the client was deleted outside Windlass: update it to make a new one, or delete it here")

@@ -123,7 +123,7 @@ func (r *managed) creation() (version string, ok bool) {
 		r.fail(codes.NotFound, "DELETED_OUTSIDE", "%s was deleted outside Windlass: release it here, then declare or adopt it again", r.noun)
 		return "", false
 	case r.seen != nil:
-		r.fail(codes.AlreadyExists, "NOT_OURS", "the cloud already has %s, which Windlass did not create: adopt it (POST /v1/%s:adopt), "+
+		r.fail(codes.AlreadyExists, "NOT_OURS", "the cloud already has %s, which Windlass did not create: adopt it with `windlass adopt %s` (:adopt), "+
 			"or choose another name", path.Base(r.name), r.remote.name)
 		return "", false
 	}

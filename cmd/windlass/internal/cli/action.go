@@ -28,6 +28,8 @@ type action struct {
 	call func(context.Context, request) (*longrunningpb.Operation, error)
 	// names, if set, gives the full names in place of the arguments and --selector.
 	names func(ctx context.Context, args []string) ([]string, error)
+	// together, if set, adds to the previews of several calls what they would do to each other.
+	together func(ctx context.Context, names []string, previews []*longrunningpb.Operation) error
 }
 
 func (a *app) command(act action) *cobra.Command {
@@ -102,6 +104,9 @@ func (a *app) act(ctx context.Context, act action, names []string, etag string, 
 	mayAsk := a.interactive() && !options.yes
 	if options.dryRun || !urgent && (mayAsk || len(names) > 1) {
 		previews, err := callAll(true)
+		if err == nil && act.together != nil && len(names) > 1 {
+			err = act.together(ctx, names, previews)
+		}
 		if err != nil {
 			return err
 		}

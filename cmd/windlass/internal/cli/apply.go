@@ -10,6 +10,7 @@ import (
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/spf13/cobra"
 
+	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
 )
 
@@ -45,11 +46,11 @@ func (a *app) planCommand() *cobra.Command {
 			if err == nil {
 				err = a.preview(cmd.Context(), set)
 			}
+			if err == nil {
+				err = errors.Join(a.showChangeSet(set), set.foreseenFailures())
+			}
 			if err == nil && out != "" {
 				err = savePlan(out, set)
-			}
-			if err == nil {
-				err = a.showChangeSet(set)
 			}
 			if err == nil && detailed && len(set.writes) > 0 {
 				return changesPending
@@ -82,6 +83,9 @@ func (a *app) applyCommand() *cobra.Command {
 			} else {
 				set, err = a.prepare(cmd.Context(), files, args)
 			}
+			if err == nil {
+				err = set.foreseenFailures()
+			}
 			if err != nil {
 				return fmt.Errorf("%w\nnothing was applied", err)
 			}
@@ -112,6 +116,19 @@ func (a *app) prepare(ctx context.Context, files, args []string) (*changeSet, er
 		return nil, err
 	}
 	return set, a.preview(ctx, set)
+}
+
+// foreseenFailures names the writes that the server would accept, and then fail to carry out.
+func (s *changeSet) foreseenFailures() error {
+	var failures []error
+	for _, w := range s.writes {
+		for _, c := range w.plan.GetConditions() {
+			if c.Type == pb.Condition_FAILED {
+				failures = append(failures, w.blame(fmt.Errorf("would fail (%s): %s", c.Reason, c.Message)))
+			}
+		}
+	}
+	return joinSome(failures)
 }
 
 func (a *app) confirmChangeSet(ctx context.Context, set *changeSet, stdinUsed bool) error {

@@ -175,11 +175,16 @@ func (a *app) preview(ctx context.Context, set *changeSet) error {
 		}
 		return w.blame(err), nil
 	})
+	return errors.Join(joinSome(refusals), err)
+}
+
+// joinSome joins the first few errors that are not nil, and counts the rest.
+func joinSome(refusals []error) error {
 	refusals = slices.DeleteFunc(refusals, func(refusal error) bool { return refusal == nil })
 	if more := len(refusals) - maxRefusals; more > 0 {
 		refusals = append(refusals[:maxRefusals], fmt.Errorf("and %d more", more))
 	}
-	return errors.Join(append(refusals, err)...)
+	return errors.Join(refusals...)
 }
 
 // blame puts the position of the declaration at fault before an error.

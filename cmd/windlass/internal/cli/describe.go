@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -112,7 +113,7 @@ func (p page) condition(indent string, c *pb.Condition) {
 }
 
 func conditionLine(c *pb.Condition) string {
-	return strings.ToLower(c.Type.String()) + " (" + c.Reason + "): " + c.Message
+	return strings.ToLower(c.Type.String()) + " (" + c.Reason + "): " + inZone(c.Message, time.Local)
 }
 
 func conditionColour(c *pb.Condition) colour {
@@ -168,7 +169,9 @@ func (a *app) describePool(ctx context.Context, p page, pool *pb.NodePool) error
 			return err
 		}
 		for _, c := range cluster.GetStatus().GetConditions() {
-			p.condition("  cluster ", c)
+			if c.Reason != "POOL_NOT_READY" { // that is the cluster waiting for its pools
+				p.condition("  cluster ", c)
+			}
 		}
 	}
 	r := pool.GetStatus().GetRotation()

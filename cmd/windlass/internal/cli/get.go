@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
@@ -28,7 +30,7 @@ func kindWord(args []string) string {
 		return ""
 	}
 	switch word := strings.TrimSuffix(strings.ToLower(args[0]), "s"); word {
-	case "cluster", "pool", "operation", "fleet", "version", "azureclient":
+	case "cluster", "pool", "operation", "fleet", "version", "azureclient", "rollout":
 		return word
 	case "nodepool", "node-pool":
 		return "pool"
@@ -71,6 +73,8 @@ func (a *app) get(ctx context.Context, kind string, names []string, options getO
 		return errors.New("--selector goes with `get clusters` or `get pools`, and no names")
 	case len(names) > 0 && (kind == "fleet" || kind == "version"):
 		return fmt.Errorf("get %s takes no names; for a cluster of that name, write `get cluster NAME`", kind)
+	case kind == "rollout":
+		return errors.New("rollouts have commands of their own: `windlass rollout list` and `windlass rollout get NAME`")
 	case kind == "fleet":
 		fleet, err := a.api.GetFleet(ctx, &pb.GetFleetRequest{})
 		if err != nil {
@@ -92,7 +96,43 @@ func (a *app) get(ctx context.Context, kind string, names []string, options getO
 	if err != nil {
 		return err
 	}
-	return show(a, found, false, resourceHeader, func(c *pb.Cluster) []any { return resourceRow(c) })
+	return showResources(ctx, a, found, false)
+}
+
+// showResources prints clusters and pools. In a table, a cluster's notes include its busy pools,
+// since it stays RUNNING even while one of them is stuck.
+func showResources[R manifest.Resource](ctx context.Context, a *app, found []R, single bool) error {
+	var busy []string
+	for _, r := range found {
+		if a.format == "" && r.GetReconciling() && kindOf(r.GetName()) == clusters {
+			busy = append(busy, r.GetName())
+		}
+	}
+	if len(busy) > 4*concurrency { // one list is then quicker than a call for each
+		busy = []string{a.parent() + "/clusters/-"}
+	}
+	lists, err := mapAll(busy, func(parent string) ([]*pb.NodePool, error) {
+		listed, err := a.listPools(ctx, parent, pb.View_BASIC)
+		if status.Code(err) == codes.NotFound { // its deletion has just ended
+			err = nil
+		}
+		return listed, err
+	})
+	if err != nil {
+		return err
+	}
+	notes := map[string][]string{}
+	for _, pool := range slices.Concat(lists...) {
+		if !pool.Reconciling {
+			continue
+		}
+		note := fmt.Sprintf("pool %s %s", path.Base(pool.Name), pool.GetStatus().GetState())
+		if reasons := notesOn(pool); len(reasons) > 0 {
+			note += " (" + strings.Join(reasons, ", ") + ")"
+		}
+		notes[clusterOf(pool.Name)] = append(notes[clusterOf(pool.Name)], note)
+	}
+	return show(a, found, single, resourceHeader, func(r R) []any { return resourceRow(r, notes[r.GetName()]...) })
 }
 
 func (a *app) getNamed(ctx context.Context, allowed kinds, names []string, view pb.View) error {
@@ -104,7 +144,7 @@ func (a *app) getNamed(ctx context.Context, allowed kinds, names []string, view 
 	if err != nil {
 		return err
 	}
-	return show(a, found, len(names) == 1, resourceHeader, resourceRow)
+	return showResources(ctx, a, found, len(names) == 1)
 }
 
 func (a *app) getResource(ctx context.Context, name string, view pb.View) (manifest.Resource, error) {
@@ -173,9 +213,11 @@ func statusOf(r manifest.Resource) resourceStatus {
 
 const resourceHeader = "NAME PROJECT LOCATION STATE VERSION NODES AGE NOTES"
 
-func resourceRow(r manifest.Resource) []any {
+func notesOn(r manifest.Resource) (notes []string) {
 	s := statusOf(r)
-	var notes []string
+	if cluster, ok := r.(*pb.Cluster); ok && cluster.ObserveOnly {
+		notes = append(notes, "OBSERVE_ONLY")
+	}
 	for _, c := range s.GetConditions() {
 		if !slices.Contains(notes, c.Reason) {
 			notes = append(notes, c.Reason)
@@ -184,13 +226,17 @@ func resourceRow(r manifest.Resource) []any {
 	if n := len(s.GetDrift()); n > 0 {
 		notes = append(notes, count(n, "drifted field"))
 	}
-	name, nodes := r.GetName(), any("")
+	return notes
+}
+
+func resourceRow(r manifest.Resource, moreNotes ...string) []any {
+	s, name, nodes := statusOf(r), r.GetName(), any("")
 	if nodesKnown(r) {
 		nodes = s.GetNodeCount()
 	}
 	return []any{
 		shortName(name), projectOf(name), locationOf(name), s.GetState(), s.GetVersion(), nodes,
-		age(r.GetCreateTime()), strings.Join(notes, ", "),
+		age(r.GetCreateTime()), strings.Join(append(notesOn(r), moreNotes...), ", "),
 	}
 }
 

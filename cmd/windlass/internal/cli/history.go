@@ -51,7 +51,7 @@ func (a *app) eventsCommand() *cobra.Command {
 			return a.follow(ctx, name, events)
 		}
 		return show(a, events, false, "TIME RESOURCE REASON MESSAGE", func(e *pb.Event) []any {
-			return []any{clock(e.Time), shortName(e.Resource), e.Reason, e.Message}
+			return []any{clock(e.Time), shortName(e.Resource), e.Reason, inZone(e.Message, time.Local)}
 		})
 	})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing new events; JSON is then one object a line")
@@ -69,7 +69,7 @@ func (a *app) recentEvents(ctx context.Context, name string, limit int) ([]*pb.E
 }
 
 func eventLine(e *pb.Event) string {
-	return fmt.Sprintf("%s  %s  %s  %s", clock(e.Time), shortName(e.Resource), e.Reason, e.Message)
+	return fmt.Sprintf("%s  %s  %s  %s", clock(e.Time), shortName(e.Resource), e.Reason, inZone(e.Message, time.Local))
 }
 
 // follow prints events until it is interrupted, and picks up where it was when the stream breaks.

@@ -42,6 +42,9 @@ func (a *app) importCommand() *cobra.Command {
 			} else if len(args) == 1 {
 				a.project = strings.TrimPrefix(args[0], "projects/")
 			}
+			if a.project == "" {
+				return errors.New("say which project: `windlass import PROJECT`")
+			}
 			return a.importProject(cmd.Context(), options)
 		},
 	}

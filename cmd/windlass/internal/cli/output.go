@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -196,6 +197,19 @@ func age(t *timestamppb.Timestamp) string {
 }
 
 func clock(t *timestamppb.Timestamp) string { return t.AsTime().Local().Format(time.RFC3339) }
+
+var utcTime = regexp.MustCompile(`"?\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+// inZone respells the times in a server's message. A quoted one is a field's value, and stays.
+func inZone(message string, zone *time.Location) string {
+	return utcTime.ReplaceAllStringFunc(message, func(text string) string {
+		instant, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return text
+		}
+		return instant.In(zone).Format(time.RFC3339)
+	})
+}
 
 func count(n int, noun string) string {
 	if n != 1 {

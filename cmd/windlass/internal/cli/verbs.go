@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
@@ -28,7 +30,7 @@ func (a *app) actionCommands() []*cobra.Command {
 			},
 		}),
 		a.command(action{
-			verb: "drain", short: "Take a cluster's traffic away, in steps", on: clusters, ask: true,
+			verb: "drain", short: "Take a cluster's traffic away, in steps", on: clusters, ask: true, together: a.warnOfSiblings,
 			call: func(ctx context.Context, r request) (*operation, error) {
 				return a.api.DrainCluster(ctx, &pb.DrainClusterRequest{Name: r.name, Etag: r.etag, RequestId: r.id, ValidateOnly: r.validateOnly})
 			},
@@ -52,6 +54,39 @@ func (a *app) actionCommands() []*cobra.Command {
 			},
 		}),
 	}
+}
+
+// warnOfSiblings covers what previews cannot see, as each is made as if it were the only drain.
+func (a *app) warnOfSiblings(ctx context.Context, names []string, previews []*operation) error {
+	found, err := mapAll(names, func(name string) (*pb.Cluster, error) {
+		return a.api.GetCluster(ctx, &pb.GetClusterRequest{Name: name, View: pb.View_BASIC})
+	})
+	if err != nil {
+		return err
+	}
+	first := map[string]string{} // by backend service
+	for i, cluster := range found {
+		var warning *pb.Condition
+		for _, backend := range cluster.GetStatus().GetBackends() {
+			sibling := cmp.Or(first[backend.BackendService], cluster.Name)
+			first[backend.BackendService] = sibling
+			if sibling != cluster.Name && warning == nil {
+				warning = &pb.Condition{Type: pb.Condition_WARNING, Reason: "SIBLING_OUT_OF_TRAFFIC", Message: fmt.Sprintf(
+					"%s and %s both serve backend service %s, and only one cluster may be out of its traffic: the later drain waits until the other cluster is undrained",
+					shortName(sibling), shortName(cluster.Name), path.Base(backend.BackendService))}
+			}
+		}
+		if warning == nil {
+			continue
+		}
+		metadata := metadataOf(previews[i])
+		metadata.Plan = cmp.Or(metadata.Plan, &pb.Plan{})
+		metadata.Plan.Conditions = append(metadata.Plan.Conditions, warning)
+		if previews[i].Metadata, err = anypb.New(metadata); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func addIgnoreWindow(cmd *cobra.Command, ignore *bool) *cobra.Command {
@@ -138,7 +173,7 @@ func (a *app) resumeCommand() *cobra.Command {
 			})
 		},
 	}))
-	cmd.Flags().BoolVar(&force, "force", false, "finish the drain under way without regard to budgets or health; requests may fail")
+	cmd.Flags().BoolVar(&force, "force", false, "skip preflight, delete the pods that hold a drain up, and stop waiting for Services; requests may fail")
 	return addIgnoreWindow(cmd, &ignoreWindow)
 }
 
