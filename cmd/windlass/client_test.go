@@ -113,7 +113,7 @@ func testErrorsApplyNothing(s shell) {
 	s.piping(good+"nodecont: 2").fails("apply -f -", "stdin:8: nodecont: unknown field; did you mean nodeCount?")
 	s.piping(good+"---\nkind: NodePool\nname: "+clusterIn("errors", "none")+"/nodePools/web").fails("apply -f -", "does not exist")
 	s.piping(good+"---\n"+clusterYAML(clusterIn("errors", "Capital"), 1)).fails("apply -f -", "stdin:9: Capital: ")
-	doomed := s.piping(good + "spec: {config: {machineType: e2-standrd-4}}")
+	doomed := s.piping(good + "---\nkind: NodePool\nname: " + clusterIn("demo", "blue") + "/nodePools/web\nspec: {config: {machineType: e2-standrd-4}}")
 	doomed.fails("plan -f -", "2 to create", "would fail", "e2-standrd-4")
 	doomed.fails("apply -f -", "would fail", "nothing was applied")
 	s.piping(good).ok("apply -f - --dry-run", "2 to create")

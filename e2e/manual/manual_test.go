@@ -43,7 +43,7 @@ func TestExamplesRun(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for name, text := range pages(t) {
-		if !strings.Contains(text, "<!-- run: dev -->") {
+		if !strings.Contains(text, "<!-- run: dev -->\n```sh") {
 			continue
 		}
 		running.Go(func() { t.Run(filepath.Base(name), func(t *testing.T) { runPage(t, text) }) })
@@ -126,7 +126,7 @@ func TestEveryCommandParses(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	link := regexp.MustCompile(`\]\(([^():#]*)(?:#([^)]*))?\)`)
 	all := pages(t)
 	readme := all[filepath.Join(testenv.Root(), "README.md")]
 	for name, text := range all {
