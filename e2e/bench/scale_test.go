@@ -48,11 +48,31 @@ func TestTenThousand(t *testing.T) {
 		measured := fmt.Sprintf("%s; %s at 100 clusters", brief(many[read]), brief(few[read]))
 		report.judge(read, measured, "within 2 times", many[read] <= 2*few[read])
 	}
-	for name, args := range map[string][]string{
-		"`windlass get clusters`": {"get", "clusters"}, "`windlass plan`, unchanged": {"plan", "-f", manifest, "--detailed-exitcode"},
-	} {
-		report.note(name, r.measure("windlass", func() { w.client(args...) }).String())
+	report.note("`windlass get clusters`", brief(timed(func() { w.client("get", "clusters") })))
+	report.note("`windlass plan`, unchanged", brief(timed(func() { w.client("plan", "-f", manifest, "--detailed-exitcode") })))
+	report.note("`windlass apply`, unchanged", brief(timed(func() { w.client("apply", "-f", manifest) })))
+}
+
+// TestCheckWithBackends is the dearer kind of check, which connects to each cluster.
+func TestCheckWithBackends(t *testing.T) {
+	report := section(t, "work", "measured")
+	r, f := newRig(t, startCloud(t, emulator.Options{})), twoHundred("serving")
+	w := r.start("--resync", "2s")
+	f.create(w)
+	for i := range f.clusters {
+		check(t, r.Deploy(emulator.Workload{Cluster: f.cluster(i), Name: "web", BackendService: fmt.Sprint("web-", i), Ports: []int32{80}}))
 	}
+	for i := range f.clusters {
+		w.until("its backends", func() bool {
+			cluster, err := w.api.GetCluster(t.Context(), &pb.GetClusterRequest{Name: f.cluster(i)})
+			check(t, err)
+			return len(cluster.GetStatus().GetBackends()) > 0
+		})
+	}
+	w.stop()
+	_, checked := f.checkForDrift(r)
+	t.Log(checked.byMethod)
+	report.add("check 200 clusters, each behind a backend service of its own", checked.String())
 }
 
 // rowVersions gives the transaction that last wrote each cluster and pool.

@@ -23,8 +23,11 @@ import (
 const (
 	// batchGap is the least time between two readings. Callers that come meanwhile share the next.
 	batchGap = 25 * time.Millisecond
-	// listShare is how many of a project's resources one list is worth single reads of: 1 in 20.
-	listShare = 20
+	// gathering lets the clusters that one poll woke share a reading.
+	gathering = 2 * time.Millisecond
+	// A project of up to smallProject clusters is listed for any two of them, which saves calls. In a larger
+	// one, decoding the list costs as much as single reads of 1 in listShare.
+	smallProject, listShare = 40, 5
 )
 
 // Query asks for a reading of one cluster.
@@ -54,19 +57,31 @@ func QueryFor(stored *record.Cluster) Query {
 // batch is the callers who share the next Listing.
 type batch struct {
 	callers int
-	listing *Listing
-	done    chan struct{}
+	// expected is set if any of them expects a cluster. Without one there are no operations to read.
+	expected bool
+	listing  *Listing
+	done     chan struct{}
 }
 
 // Read returns a reading that began after the call did. It shares lists with whoever asks at about the same time.
 func (p *Project) Read(ctx context.Context, query Query) plan.Cloud {
+	reading := p.readInBatch(ctx, query)
+	if reading.Cluster != nil && !query.Expected {
+		query.Expected = true
+		return p.readInBatch(ctx, query)
+	}
+	return reading
+}
+
+func (p *Project) readInBatch(ctx context.Context, query Query) plan.Cloud {
 	p.mu.Lock()
 	if p.next == nil {
 		p.next = &batch{done: make(chan struct{})}
-		time.AfterFunc(batchGap-time.Since(p.lastBatch), p.readBatch)
+		time.AfterFunc(max(gathering, batchGap-time.Since(p.lastBatch)), p.readBatch)
 	}
 	mine := p.next
 	mine.callers++
+	mine.expected = mine.expected || query.Expected
 	p.mu.Unlock()
 	select {
 	case <-mine.done:
@@ -80,9 +95,9 @@ func (p *Project) readBatch() {
 	p.mu.Lock()
 	due := p.next
 	p.next, p.lastBatch = nil, time.Now()
-	withClusters := due.callers > max(1, p.size/listShare)
+	withClusters := due.callers > max(1, (p.size-smallProject)/listShare)
 	p.mu.Unlock()
-	due.listing = p.list(p.life, withClusters)
+	due.listing = p.list(p.life, due.expected, withClusters)
 	close(due.done)
 }
 
@@ -99,14 +114,17 @@ type Listing struct {
 }
 
 // List reads one list each of operations and clusters, and one of instance groups when first needed.
-func (p *Project) List(ctx context.Context) *Listing { return p.list(ctx, true) }
+func (p *Project) List(ctx context.Context) *Listing { return p.list(ctx, true, true) }
 
-func (p *Project) list(life context.Context, withClusters bool) *Listing {
+func (p *Project) list(life context.Context, withOperations, withClusters bool) *Listing {
 	ctx, cancel := context.WithTimeout(life, readTimeout)
 	defer cancel()
 	l := &Listing{project: p, clusters: map[string]*containerpb.Cluster{}}
 	// Operations come first: what one that is done has changed then shows in the cluster.
-	if l.operations, l.err = p.operations(ctx); l.err != nil || !withClusters {
+	if withOperations {
+		l.operations, l.err = p.operations(ctx)
+	}
+	if l.err != nil || !withClusters {
 		return l
 	}
 	listed, err := p.Clusters(ctx, p.everywhere())
@@ -198,7 +216,7 @@ func (p *Project) addSizes(ctx context.Context, reading *plan.Cloud, listed func
 		return
 	}
 	p.mu.Lock()
-	small := p.size < listShare*2
+	small := p.size < smallProject
 	p.mu.Unlock()
 	var sizes map[string]int32
 	var err error
