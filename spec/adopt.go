@@ -111,17 +111,18 @@ func shorten(m, observed proto.Message) {
 
 func (f *field) shorten(m protoreflect.Message, cloud *reading) {
 	for _, child := range f.children {
-		value, present := m.Get(child.desc), m.Has(child.desc)
+		present := m.Has(child.desc)
 		switch {
 		case child.shape == entries:
 		case child.shape == block && present:
+			value := m.Get(child.desc)
 			wasEmpty := proto.Size(value.Message().Interface()) == 0
 			child.shorten(value.Message(), cloud)
 			speaks := child.presence || wasEmpty && child.desc.Name() == "component_config"
 			if !speaks && proto.Size(value.Message().Interface()) == 0 {
 				m.Clear(child.desc)
 			}
-		case child.shape != block:
+		case child.shape != block && (present || child.desc.Kind() == protoreflect.BoolKind):
 			child.shortenValue(m, cloud)
 		}
 	}
@@ -130,7 +131,7 @@ func (f *field) shorten(m protoreflect.Message, cloud *reading) {
 func (f *field) shortenValue(holder protoreflect.Message, cloud *reading) {
 	text, norm := f.wish(holder.Get(f.desc)), f.absent
 	for ending, value := range usual {
-		if strings.HasSuffix("."+f.path, "."+ending) {
+		if above, ends := strings.CutSuffix(f.path, ending); ends && (above == "" || strings.HasSuffix(above, ".")) {
 			norm = value
 		}
 	}
