@@ -124,6 +124,20 @@ test("filters and searches by keyboard, and keeps the focus as it refreshes", as
   assert.equal(await page.getByRole("searchbox").inputValue(), "ENV=prod central");
 });
 
+test("shows a cluster on Azure, with its client's certificate", async () => {
+  const location = "projects/shop/locations/us-east4";
+  await finish(declare(`${location}/azureClients/main`, { spec: { tenantId: "t", applicationId: "a" } }));
+  await finish(declare(`${location}/clusters/abroad`, { azureSpec: {
+    azureRegion: "eastus", azureClient: "main", resourceGroupId: "g", fleet: { project: "shop" }, authorization: { adminUsers: [{ username: "u" }] },
+    networking: { virtualNetworkId: "v", podAddressCidrBlocks: ["10.2.0.0/16"], serviceAddressCidrBlocks: ["10.1.0.0/16"] },
+    controlPlane: { version: "1.35", sshConfig: { authorizedKey: "k" } },
+  } }));
+  await page.goto(`${SERVER}/#/${location}/clusters/abroad`);
+  await see("Azure eastus");
+  await see("BEGIN CERTIFICATE", region("Azure client"));
+  await picture("azure");
+});
+
 test("shows users' text as text", async () => {
   await api("PATCH", "fleet", { paused: true, pauseReason: markup });
   await see(markup);

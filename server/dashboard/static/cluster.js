@@ -1,6 +1,7 @@
 // The page of one cluster.
 import { ApiError, get, list, parseName } from "./api.js";
 import { h } from "./dom.js";
+import { clientCard, loadClient, otherCloud } from "./multicloud.js";
 import { isWait, rotationCard } from "./rotation.js";
 import { servicesOf, share, shareNote } from "./traffic.js";
 import { age, card, condition, count, empty, labels, number, overallState, state, table, words } from "./widgets.js";
@@ -17,7 +18,7 @@ function poolCells(pool) {
   return [
     [h("strong", {}, parseName(pool.name).pool), h("small", {}, status.gkeNodePool)],
     state(status.state), config.machineType ?? config.instanceType ?? config.vmSize ?? h("span.muted", {}, "Not set"),
-    number(status.nodeCount ?? 0), h("code", {}, status.version),
+    pool.spec && number(status.nodeCount ?? 0), h("code", {}, status.version),
   ];
 }
 
@@ -26,7 +27,7 @@ function heading(cluster, pools) {
   const { project, location, id } = parseName(cluster.name);
   const { status = {} } = cluster;
   const facts = {
-    Version: status.version, Nodes: number(status.nodeCount ?? 0),
+    Cloud: otherCloud(cluster), Version: status.version, Nodes: cluster.spec && number(status.nodeCount ?? 0),
     "Drift policy": cluster.observeOnly ? "Observe only" : words(cluster.driftPolicy ?? "MEND"),
     Deletion: cluster.deletionProtection === false ? "Allowed" : "Protected",
   };
@@ -64,7 +65,7 @@ const eventItem = (event) =>
 
 /** @param {string} name @returns {Page} */
 export function clusterPage(name) {
-  /** @type {{cluster: Cluster, pools: NodePool[], events: HistoryEvent[]} | "absent" | undefined} */
+  /** @type {{cluster: Cluster, pools: NodePool[], events: HistoryEvent[], client?: Schemas["windlass.v1.AzureClient"]} | "absent" | undefined} */
   let seen;
   /** The project's clusters, among which are those that share a backend service. @type {Cluster[] | undefined} */
   let neighbours;
@@ -75,7 +76,7 @@ export function clusterPage(name) {
       const [cluster, pools, history] = await Promise.all([
         get(name, signal, { view: "BASIC" }), list(name, "nodePools", signal), get(`${name}/events`, signal, { pageSize: String(eventsShown) }),
       ]);
-      seen = { cluster, pools, events: history.events ?? [] };
+      seen = { cluster, pools, events: history.events ?? [], client: await loadClient(cluster, signal) };
     } catch (error) {
       if (!(error instanceof ApiError && error.status === 404)) throw error;
       seen = "absent";
@@ -91,7 +92,7 @@ export function clusterPage(name) {
   function render() {
     if (!seen) return empty("Reading the cluster…", "");
     if (seen === "absent") return empty("No such cluster", `Windlass does not manage ${name}.`);
-    const { cluster, pools, events } = seen;
+    const { cluster, pools, events, client } = seen;
     const backends = cluster.status?.backends;
     const services = servicesOf(neighbours ?? []).filter((service) => service.members.some((member) => member.cluster === name));
     return [
@@ -100,6 +101,7 @@ export function clusterPage(name) {
         h("div.stack", {},
           card("Node pools", count(pools.length, "pool"),
             pools.length ? table(["Pool", "State", "Declared machine", "Nodes", "Version"], pools.map(poolCells)) : empty("No pools", "")),
+          client && clientCard(client),
           backends && card("Traffic", shareNote, services.map(share), table(["Backend service", "NEG", "Capacity", "Healthy"], backends.map(backendCells)))),
         card("Events", events.length < eventsShown ? "Newest first" : `The latest ${eventsShown}`,
           events.length ? h("ol.events", { tabindex: 0 }, events.map(eventItem)) : empty("No events", ""))),

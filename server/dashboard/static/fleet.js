@@ -51,7 +51,7 @@ function cells(row) {
   const { project, location, id } = parseName(name);
   return [
     [h("a.name", { href: `#/${name}` }, id), h("small", {}, `${project} · ${location}`)],
-    state(overallState(row.cluster, row.pools)), h("code", {}, status.version), inventory.pools && row.pools.length, number(status.nodeCount ?? 0),
+    state(overallState(row.cluster, row.pools)), h("code", {}, status.version), inventory.pools && row.pools.length, row.cluster.spec && number(status.nodeCount ?? 0),
     row.drift ? h("span", { "data-tone": "warn" }, count(row.drift, "field")) : h("span.muted", {}, "None"),
     labels(row.cluster.labels), activity(row),
   ];
