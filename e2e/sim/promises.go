@@ -21,7 +21,7 @@ const (
 	loopWindow = 10 * time.Second
 )
 
-// promises checks the seven promises of docs/design.md. It knows what callers asked from the
+// promises checks the seven promises of docs/architecture.md. It knows what callers asked from the
 // database's tables, and what is so from the emulator, and shares no code with the planner.
 type promises struct {
 	*World
