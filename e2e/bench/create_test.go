@@ -53,8 +53,13 @@ func TestCreateAndCheck(t *testing.T) {
 	}
 	if len(applies) > 0 && made.time > 0 {
 		apply, plan := percentile(applies, 1), percentile(plans, 1)
-		report.judge("creation's speed, against OpenTofu's best", fmt.Sprintf("%s; the floor allows %.1f", times(ratio(apply, made.time)), ratio(apply, floor)),
-			"4 or more, if the floor allows", apply >= 4*made.time || apply < 4*floor)
+		const work = "creation's speed, against OpenTofu's best"
+		measured := fmt.Sprintf("%s; the floor allows %.2f", times(ratio(apply, made.time)), ratio(apply, floor))
+		if apply < 4*floor {
+			report.add(work, measured, "4 or more", "**missed**, and beyond the floor")
+		} else {
+			report.judge(work, measured, "4 or more", apply >= 4*made.time)
+		}
 		report.judge("a check's speed, against OpenTofu's best", times(ratio(plan, checked.time)), "50 or more", plan >= 50*checked.time)
 	}
 }

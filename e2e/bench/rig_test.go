@@ -49,7 +49,7 @@ func startCloud(t *testing.T, options emulator.Options) *cloud {
 // cost is what some work took.
 type cost struct {
 	time, cpu time.Duration
-	// memory is the sum of each process's peak resident size.
+	// memory is the most that the peak resident sizes of the live processes added up to.
 	memory int
 	// calls counts all calls to the cloud and its clusters, and byMethod each kind.
 	calls    int
@@ -64,7 +64,7 @@ func (c cost) String() string {
 // meanwhile, and of their children.
 func (c *cloud) measure(program string, work func()) cost {
 	before, began := c.Calls().ByMethod, usages(program)
-	latest := map[int]usage{}
+	total, cpu := cost{byMethod: map[string]int{}}, map[int]time.Duration{}
 	sampling, stop := context.WithCancel(context.Background())
 	defer stop()
 	var sampler sync.WaitGroup
@@ -75,16 +75,18 @@ func (c *cloud) measure(program string, work func()) cost {
 			case <-sampling.Done():
 				last = true
 			}
+			memory := 0
 			for pid, used := range usages(program) {
-				latest[pid] = usage{used.cpu, max(used.peak, latest[pid].peak)}
+				cpu[pid], memory = used.cpu, memory+used.peak
 			}
+			total.memory = max(total.memory, memory)
 		}
 	})
-	total := cost{time: timed(work), byMethod: map[string]int{}}
+	total.time = timed(work)
 	stop()
 	sampler.Wait()
-	for pid, used := range latest {
-		total.cpu, total.memory = total.cpu+used.cpu-began[pid].cpu, total.memory+used.peak
+	for pid, used := range cpu {
+		total.cpu += used - began[pid].cpu
 	}
 	for method, count := range c.Calls().ByMethod {
 		if count -= before[method]; count > 0 {
