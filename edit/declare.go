@@ -93,7 +93,13 @@ func (d *draft) declareCluster(cluster *pb.Cluster) ([]spec.Difference, error) {
 	wanted.Uid, wanted.CreateTime, wanted.Status = stored.GetUid(), stored.GetCreateTime(), stored.GetStatus()
 	d.open().Resource = wanted
 	c := d.touchCluster()
-	c.Requests.Rollback, c.Requests.Force, c.Requests.IgnoreWindow = 0, 0, 0
+	c.Requests.Force, c.Requests.IgnoreWindow = 0, 0
+	// Dropping the rollback of a replacement would let that go ahead, and keeping it would overwrite a new spec.
+	if pending := canRollBackRemoval(c) && c.Requests.Rollback > c.Requests.Removal.Generation; !pending {
+		c.Requests.Rollback = 0
+	} else if len(differences) > 0 && d.Verb != "replace" {
+		return nil, notNow("WORK_UNDER_WAY", "spec", "a rollback is about to restore the spec of %s; try again once it has", d.target)
+	}
 	if len(differences) > 0 {
 		for _, p := range c.Pools {
 			if err := d.checkPoolFits("nodePools."+p.ID()+".", p.Resource); err != nil {
@@ -231,7 +237,11 @@ func (d *draft) setPool(wanted *pb.NodePool) (*record.Pool, []spec.Difference) {
 	d.revise(wanted.GetName(), Declaration(stored), wanted, differences)
 	wanted.Uid, wanted.Etag, wanted.CreateTime, wanted.UpdateTime = stored.GetUid(), stored.GetEtag(), stored.GetCreateTime(), stored.GetUpdateTime()
 	wanted.Status, wanted.Reconciling, p.Resource = stored.GetStatus(), true, wanted
-	p.Requests.Rollback, p.Requests.Force, p.Requests.IgnoreWindow = 0, 0, 0
+	p.Requests.Force, p.Requests.IgnoreWindow = 0, 0
+	// Only an edit of what a rollback restores supersedes it.
+	if len(differences) > 0 || stored.GetNodeCount() != wanted.GetNodeCount() || !p.CanRollBack() {
+		p.Requests.Rollback = 0
+	}
 	return p, differences
 }
 

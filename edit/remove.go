@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
+
 	pb "github.com/windlass/windlass/api/windlass/v1"
+	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/store/record"
 )
 
@@ -96,11 +99,11 @@ func Release(request *pb.ReleaseRequest) Edit {
 		d.Dropped = []string{d.target}
 		if IsPool(d.target) {
 			index, _ := poolIndex(d.before, d.target)
-			busy = busy || poolBusy(d.before.Pools[index])
+			busy = busy || d.poolBusy(d.before.Pools[index])
 			c := d.open()
 			c.Pools = slices.Delete(c.Pools, index, index+1)
 		} else {
-			busy = busy || memory.Traffic.Shift != nil || slices.ContainsFunc(d.before.Pools, poolBusy)
+			busy = busy || memory.Traffic.Shift != nil || slices.ContainsFunc(d.before.Pools, d.poolBusy)
 			d.After = nil
 		}
 		if busy {
@@ -110,6 +113,15 @@ func Release(request *pb.ReleaseRequest) Edit {
 	})
 }
 
-func poolBusy(p *record.Pool) bool {
-	return p.Memory.Call != nil || p.Memory.Move != nil && p.Memory.Move.Admitted
+// poolBusy reports whether a pool has a call, cordons, a second GKE pool or a taint that Windlass has yet to see to.
+func (d *draft) poolBusy(p *record.Pool) bool {
+	if move := p.Memory.Move; p.Memory.Call != nil || move != nil && (move.Admitted || move.Cordoned || len(p.Memory.Members) > 1) && !d.missing() {
+		return true
+	}
+	observed := &containerpb.NodePool{}
+	return p.Resource.GetReconciling() && !d.before.Resource.GetObserveOnly() &&
+		p.Resource.GetStatus().GetObserved().UnmarshalTo(observed) == nil && spec.IsUnrouted(observed)
 }
+
+// missing reports whether the cluster was deleted from outside, so that no move in it can ever end.
+func (d *draft) missing() bool { return d.before.Resource.GetStatus().GetState() == pb.State_MISSING }

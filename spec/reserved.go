@@ -5,18 +5,27 @@ import (
 	"slices"
 	"strings"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
+
 	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
 )
 
 const (
 	// PoolLabel is the node label that holds a pool's name through every rotation.
 	PoolLabel = "windlass/pool"
+	// UnroutedTaint is the key of the taint that keeps pods off a pool until traffic can reach its zones.
+	UnroutedTaint = "windlass/unrouted"
 	// OwnLabelPrefix starts the resource labels that mark what Windlass made.
 	OwnLabelPrefix = "windlass-"
 
 	// legacyEndpoints is a metadata key that GKE adds to every pool.
 	legacyEndpoints = "disable-legacy-endpoints"
 )
+
+// IsUnrouted reports whether a live pool has the UnroutedTaint.
+func IsUnrouted(pool *containerpb.NodePool) bool {
+	return slices.ContainsFunc(pool.GetConfig().GetTaints(), func(t *containerpb.NodeTaint) bool { return t.GetKey() == UnroutedTaint })
+}
 
 func isOurLabel(key string) bool     { return strings.HasPrefix(key, OwnLabelPrefix) }
 func isGoogleLabel(key string) bool  { return strings.HasPrefix(key, "goog-") }

@@ -24,7 +24,7 @@ func Successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *
 func successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *gkev1.NodePool {
 	pool := inheritedPool(old)
 	if machine := want.GetConfig().GetMachineType(); machine != "" && !strings.EqualFold(machine, old.GetConfig().GetMachineType()) {
-		dropMachineDerived(pool)
+		dropMachineDerived(pool, machineFamily(want.GetConfig()))
 	}
 	newOverlay(want, pool).rebuild(old, base)
 	dropMirrors(pool)
@@ -57,6 +57,9 @@ func inheritedPool(old *containerpb.NodePool) *gkev1.NodePool {
 	pool := converted(old, &gkev1.NodePool{})
 	modernise(pool)
 	dropGKEMarks(pool, nil)
+	if config := pool.GetConfig(); config != nil {
+		config.Taints = slices.DeleteFunc(config.Taints, func(t *gkev1.NodeTaint) bool { return t.GetKey() == UnroutedTaint })
+	}
 	deleteKeys(pool.GetConfig().GetResourceLabels(), isGoogleLabel)
 	// GKE reports its own image too, which would pin new nodes to the old version's.
 	if strings.HasPrefix(pool.GetConfig().GetNodeImageConfig().GetImageProject(), "gke-") {
@@ -66,10 +69,14 @@ func inheritedPool(old *containerpb.NodePool) *gkev1.NodePool {
 	return pool
 }
 
-// dropMachineDerived removes what GKE chose to suit the old machine type.
-func dropMachineDerived(pool *gkev1.NodePool) {
+// takesStandardDisks lists the machine families that can boot from pd-standard. No newer one can.
+var takesStandardDisks = strings.Fields("e2 f1 g1 n1 custom n2 n2d t2a t2d c2 c2d m1 m2 a2")
+
+// dropMachineDerived removes what GKE chose to suit the old machine type. pd-standard was once its
+// choice too, but may be a person's, so that stays wherever the new family takes it.
+func dropMachineDerived(pool *gkev1.NodePool, family string) {
 	config := pool.GetConfig()
-	if slices.Contains([]string{"pd-balanced", "hyperdisk-balanced"}, config.GetDiskType()) {
+	if disk := config.GetDiskType(); disk == "pd-balanced" || disk == "hyperdisk-balanced" || disk == "pd-standard" && !slices.Contains(takesStandardDisks, family) {
 		drop(pool, "config.diskType config.bootDisk.diskType config.bootDisk.provisionedIops config.bootDisk.provisionedThroughput")
 	}
 	if hasBuiltInGPUs(config) {

@@ -37,6 +37,8 @@ func TestSuccessor(t *testing.T) {
 			`version: 1.33.4-gke.900, config: {machineType: n4-standard-2, diskSizeGb: 70, sandboxConfig: {type: GVISOR},
 				labels: {theirs: z}, resourceLabels: {theirs: z}}`},
 		{"a chosen disk stays", ``, `config: {machineType: b}`, `config: {machineType: a, diskType: pd-ssd}`, `config: {machineType: b, diskType: pd-ssd}`},
+		{"a standard disk stays where it can", ``, `config: {machineType: n2}`, `config: {machineType: e2, diskType: pd-standard}`, `config: {machineType: n2, diskType: pd-standard}`},
+		{"a standard disk goes where it cannot", ``, `config: {machineType: c3}`, `config: {machineType: e2, diskType: pd-standard}`, `config: {machineType: c3}`},
 		{"a declared default stays", ``, `config: {machineType: b, diskType: pd-balanced}`, `config: {machineType: a, diskType: pd-balanced}`,
 			`config: {machineType: b, diskType: pd-balanced}`},
 		{"built-in GPUs go with the machine", ``, `config: {machineType: n2}`,

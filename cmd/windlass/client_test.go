@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -27,7 +28,7 @@ func TestClient(t *testing.T) {
 	}{
 		{"look", testLooking}, {"apply", testApply}, {"errors apply nothing", testErrorsApplyNothing}, {"plan file", testPlanFile},
 		{"short names", testShortNames}, {"import", testImport}, {"rotation", testRotation}, {"traffic", testTraffic}, {"fleet", testFleetPause},
-		{"rollouts", testRollouts}, {"multicloud", testMulticloud},
+		{"rollouts", testRollouts}, {"multicloud", testMulticloud}, {"failed pool", func(s shell) { testFailedPool(s, cloud) }},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(s.in(t)) })
 	}
@@ -118,6 +119,19 @@ func testErrorsApplyNothing(s shell) {
 	doomed.fails("apply -f -", "would fail", "nothing was applied")
 	s.piping(good).ok("apply -f - --dry-run", "2 to create")
 	s.ok("get clusters -p errors", "None found")
+}
+
+func testFailedPool(s shell, cloud string) {
+	name := clusterIn("failing", "calm")
+	s.piping(clusterYAML(name, 1)).ok("apply -f - --wait")
+	refusal := `{"errors": [{"method": "SetNodePoolSize", "resource": "` + name + `", "status": 400, "message": "Not today."}]}`
+	response, err := http.Post(cloud+"/emulator/faults", "application/json", strings.NewReader(refusal))
+	if err != nil {
+		s.Fatal(err)
+	}
+	_ = response.Body.Close()
+	s.piping(clusterYAML(name, 2)).fails("apply -f - --wait", "Not today.")
+	s.ok("get clusters -p failing", "RUNNING", "pool web FAILED (REFUSED)")
 }
 
 func testPlanFile(s shell) {

@@ -155,8 +155,7 @@ func (p *pool) bindingRouted(b *binding, zones []string) bool {
 	for _, zone := range zones {
 		switch backend := entry(service, b.group(zone)); {
 		case backend == nil:
-			p.wait("NEG_NOT_REGISTERED", "waiting for the NEG of Service %s port %d in %s to be on backend service %s", b.service, b.port, zone, service.GetName())
-			p.retryIn(balancerPoll)
+			p.awaitNEG(b, zone)
 			return false
 		case capacity(backend) == 0 && inTraffic:
 			return p.forcedPast("BACKEND_AT_ZERO", fmt.Sprintf("NEG %s in %s has capacity 0 on backend service %s, "+
@@ -164,6 +163,11 @@ func (p *pool) bindingRouted(b *binding, zones []string) bool {
 		}
 	}
 	return true
+}
+
+func (p *pool) awaitNEG(b *binding, zone string) {
+	p.wait("NEG_NOT_REGISTERED", "waiting for the NEG of Service %s port %d in %s to be on backend service %s", b.service, b.port, zone, path.Base(b.backendService))
+	p.retryIn(balancerPoll)
 }
 
 // forcedPast blocks on a fault that only a person can cure, unless the drain is forced.

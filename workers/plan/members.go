@@ -175,6 +175,8 @@ func (p *pool) first(report *subject, cluster, old *containerpb.Cluster, sizes m
 		if len(p.Memory.Members) == 0 || model.GetName() != p.Memory.Members[0].Name {
 			continue
 		}
+		// A rotation that was cut short may have stopped its autoscaler.
+		model = (&member{Member: p.Memory.Members[0], live: model}).view()
 		want := proto.CloneOf(p.want())
 		want.Version = nil
 		// The name stays, for workloads that select it.

@@ -138,6 +138,9 @@ func (p *pool) creation() (*containerpb.NodePool, *record.Member, bool) {
 	if model != nil && !p.fixedSize() {
 		request.InitialNodeCount = max(request.InitialNodeCount, ceilDiv(p.Resource.GetStatus().GetNodeCount(), zonesOf(request, p.observed)))
 	}
+	if request.InitialNodeCount > 0 && p.bringsZone(request) {
+		request.Config.Taints = withUnrouted(request.Config.Taints)
+	}
 	return request, member, true
 }
 
@@ -259,6 +262,11 @@ func (p *pool) resolveVersion(report *subject, cluster *containerpb.Cluster) (st
 	switch {
 	case p.controlPlaneRising && (err == nil || errors.Is(err, spec.ErrAboveControlPlane)) && !namesVersion(wanted, version):
 		report.wait("CONTROL_PLANE_FIRST", "waiting for the control plane's upgrade, before moving to version %s", wanted)
+		if move := p.Memory.Move; move != nil && move.Admitted {
+			// The control plane waits for every move that has its turn.
+			move.Admitted, p.freed = false, true
+			p.restartClocks(move)
+		}
 	case err != nil:
 		report.badVersion("spec.version of pool "+p.ID(), err)
 	default:

@@ -50,6 +50,7 @@ func (v *preview) build(teardown *record.Teardown) {
 	for _, p := range v.pools {
 		if members[p] != nil && (v.aboutCluster() || v.about(p)) {
 			v.action("create pool %s with the cluster", p.ID())
+			checkMachine(&v.subject, p, slices.Concat(p.want().GetLocations(), request.GetLocations()))
 		}
 	}
 	v.peak = footprint{max(v.peak.nodes, built.nodes), max(v.peak.addresses, built.addresses)}

@@ -3,11 +3,14 @@ package plan
 import (
 	"slices"
 	"strconv"
+	"strings"
 
+	"google.golang.org/grpc/codes"
 	corev1 "k8s.io/api/core/v1"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/spec"
+	"github.com/windlass/windlass/store/record"
 )
 
 func (v *preview) pool(p *pool) {
@@ -22,12 +25,36 @@ func (v *preview) pool(p *pool) {
 		if request, _, ok := p.creation(); ok {
 			v.action("create pool %s", p.ID())
 			v.listNew(p.name, p.want())
+			checkMachine(&p.subject, p, v.zonesFor(request))
 			v.peak.add(request.GetInitialNodeCount()*zonesOf(request, v.observed), request, v.observed)
 		}
 	case !slices.ContainsFunc(p.members, func(m *member) bool { return m.Sent != nil }):
 		v.runningPool(p)
 	default:
 		v.action("finish creating the nodes of pool %s", p.ID())
+	}
+}
+
+// checkMachine reports a new pool's machine type, if its first zone lacks it. Where GKE is to pick a
+// region's zones, one of them stands in, and so can only warn.
+func checkMachine(report *subject, p *pool, zones []string) {
+	location := record.Location(p.name)
+	question := AskMachine{Type: strings.ToLower(p.want().GetConfig().GetMachineType()), Zone: location}
+	guessed := len(zones) == 0 && region(location) == location
+	switch {
+	case question.Type == "":
+		return
+	case guessed:
+		question.Zone += "-b"
+	case len(zones) > 0:
+		question.Zone = zones[0]
+	}
+	switch words := p.unknownMachine(question); {
+	case words == "":
+	case guessed:
+		report.warn("MACHINE_TYPE_UNKNOWN", "pool %s: %s", p.ID(), words)
+	default:
+		report.fail(codes.InvalidArgument, "MACHINE_TYPE_UNKNOWN", "pool %s: %s", p.ID(), words)
 	}
 }
 

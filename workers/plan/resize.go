@@ -47,7 +47,7 @@ func (p *pool) resize(m *member) bool {
 		return true
 	}
 
-	if largest(sizes) > want && !p.shrink(m, sizes, want) {
+	if largest(sizes) > want && !p.shrink(m, sizes, want) || total(sizes) == 0 && !p.guardEmpty(m) {
 		return false
 	}
 	if p.setSize(m, want) {

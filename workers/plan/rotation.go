@@ -140,7 +140,7 @@ func (p *pool) designSuccessor(originSize int32) (successor, bool) {
 
 func (p *pool) startSuccessor(move *record.Move) {
 	next, ok := p.designSuccessor(p.members[0].Size)
-	if !ok || !p.admit(move, func() bool { return p.preflightRotation(next) }) || !p.guardNewZones(next.request) {
+	if !ok || !p.admit(move, func() bool { return p.preflightRotation(next) }) || !p.guardSuccessor(next.request) {
 		return
 	}
 	if p.createMember(next.request, next.member) {

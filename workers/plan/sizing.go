@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -149,10 +150,17 @@ func (p *pool) machine(pool *containerpb.NodePool) (*computepb.MachineType, bool
 	if zones := p.zonesFor(pool); len(zones) > 0 {
 		question.Zone = zones[0]
 	}
-	if _, failure, _ := ask[*computepb.MachineType](p.pass, question); failure != nil && (failure.Kind == NotFound || failure.Kind == Refused) {
-		p.fail(codes.InvalidArgument, "MACHINE_TYPE_UNKNOWN", "spec.config.machineType: zone %s has no machine type %q; "+
-			"choose one from `gcloud compute machine-types list`", question.Zone, question.Type)
+	if words := p.unknownMachine(question); words != "" {
+		p.fail(codes.InvalidArgument, "MACHINE_TYPE_UNKNOWN", "%s", words)
 		return nil, false
 	}
 	return need[*computepb.MachineType](&p.subject, question)
+}
+
+// unknownMachine describes a machine type that Compute says it does not have.
+func (p *pass) unknownMachine(question AskMachine) string {
+	if _, failure, _ := ask[*computepb.MachineType](p, question); failure == nil || failure.Kind != NotFound && failure.Kind != Refused {
+		return ""
+	}
+	return fmt.Sprintf("spec.config.machineType: zone %s has no machine type %q; choose one from `gcloud compute machine-types list`", question.Zone, question.Type)
 }

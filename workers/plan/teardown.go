@@ -98,8 +98,10 @@ func (c *cluster) meanwhile(removal *record.Removal) {
 	if c.observed == nil || !isUp(c.observed) || c.Memory.Sent != nil || teardown != nil && teardown.Phase != record.Returning {
 		return
 	}
-	if removal.Replace {
-		for _, p := range c.pools {
+	c.finishFollowing()
+	for _, p := range c.pools {
+		// A deletion may wait for good, so it too lets a move that has begun end.
+		if removal.Replace || p.Memory.Move != nil && p.Memory.Move.Admitted {
 			p.plan()
 		}
 	}

@@ -23,7 +23,9 @@ const (
 
 // inWindow reports whether the cluster's maintenance policy allows a disruptive step now.
 func (s *subject) inWindow(kind disruption) bool {
-	if s.live(s.controls.IgnoreWindow) || s.cluster.Requests.IgnoreWindow > s.cluster.Memory.Finished {
+	// The cluster's request covers its pools, but not what is asked of them afterwards.
+	ignored := s.cluster.Requests.IgnoreWindow
+	if s.live(s.controls.IgnoreWindow) || ignored > s.cluster.Memory.Finished && ignored >= s.changed {
 		return true
 	}
 	window := s.observed.GetMaintenancePolicy().GetWindow()

@@ -99,19 +99,19 @@ func (a *app) get(ctx context.Context, kind string, names []string, options getO
 	return showResources(ctx, a, found, false)
 }
 
-// showResources prints clusters and pools. In a table, a cluster's notes include its busy pools,
-// since it stays RUNNING even while one of them is stuck.
+// showResources prints clusters and pools. In a table, a cluster's notes include its busy, failed
+// and missing pools, since it stays RUNNING whatever becomes of them.
 func showResources[R manifest.Resource](ctx context.Context, a *app, found []R, single bool) error {
-	var busy []string
+	var parents []string
 	for _, r := range found {
-		if a.format == "" && r.GetReconciling() && kindOf(r.GetName()) == clusters {
-			busy = append(busy, r.GetName())
+		if a.format == "" && kindOf(r.GetName()) == clusters {
+			parents = append(parents, r.GetName())
 		}
 	}
-	if len(busy) > 4*concurrency { // one list is then quicker than a call for each
-		busy = []string{a.parent() + "/clusters/-"}
+	if len(parents) > 4*concurrency { // one list is then quicker than a call for each
+		parents = []string{a.parent() + "/clusters/-"}
 	}
-	lists, err := mapAll(busy, func(parent string) ([]*pb.NodePool, error) {
+	lists, err := mapAll(parents, func(parent string) ([]*pb.NodePool, error) {
 		listed, err := a.listPools(ctx, parent, pb.View_BASIC)
 		if status.Code(err) == codes.NotFound { // its deletion has just ended
 			err = nil
@@ -123,7 +123,7 @@ func showResources[R manifest.Resource](ctx context.Context, a *app, found []R, 
 	}
 	notes := map[string][]string{}
 	for _, pool := range slices.Concat(lists...) {
-		if !pool.Reconciling {
+		if state := pool.GetStatus().GetState(); !pool.Reconciling && state != pb.State_FAILED && state != pb.State_MISSING {
 			continue
 		}
 		note := fmt.Sprintf("pool %s %s", path.Base(pool.Name), pool.GetStatus().GetState())
