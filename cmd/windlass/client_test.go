@@ -130,7 +130,7 @@ func testFailedPool(s shell, cloud string) {
 		s.Fatal(err)
 	}
 	_ = response.Body.Close()
-	s.piping(clusterYAML(name, 2)).fails("apply -f - --wait", "Not today.")
+	s.piping("kind: NodePool\nname: "+name+"/nodePools/web\nnodeCount: 2").fails("apply -f - --wait", "Not today.")
 	s.ok("get clusters -p failing", "RUNNING", "pool web FAILED (REFUSED)")
 }
 

@@ -111,6 +111,10 @@ func (a *app) await(ctx context.Context, timeout time.Duration, operations []*lo
 	for len(pending) > 0 {
 		window := pending[:min(watched, len(pending))]
 		if _, err := mapAll(window, func(t *target) (any, error) { return nil, a.poll(ctx, t) }); err != nil {
+			if deadline, set := ctx.Deadline(); set && !time.Now().Before(deadline) {
+				// gRPC goes by the clock, and can give up before the context's timer has fired.
+				<-ctx.Done()
+			}
 			if ctx.Err() != nil {
 				err = fmt.Errorf("%w; the work goes on, and `windlass wait` follows it again", context.Cause(ctx))
 			}
