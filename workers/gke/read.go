@@ -17,6 +17,7 @@ import (
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/store/record"
 	"github.com/windlass/windlass/workers/google"
+	"github.com/windlass/windlass/workers/internal/recent"
 	"github.com/windlass/windlass/workers/plan"
 )
 
@@ -136,11 +137,17 @@ func (p *Project) list(life context.Context, withOperations, withClusters bool) 
 		p.size = len(l.clusters)
 		p.mu.Unlock()
 	}
-	l.sizes = sync.OnceValues(func() (map[string]int32, error) {
-		ctx, cancel := context.WithTimeout(life, readTimeout)
-		defer cancel()
-		return p.listSizes(ctx)
-	})
+	// Not a sync.Once: a goroutine that waits on its lock would stop a simulation's clock.
+	var shared recent.Reads[struct{}]
+	l.sizes = func() (map[string]int32, error) {
+		answer, err := shared.Get(life, struct{}{}, time.Time{}, func() (any, error) {
+			ctx, cancel := context.WithTimeout(life, readTimeout)
+			defer cancel()
+			return p.listSizes(ctx)
+		})
+		sizes, _ := answer.(map[string]int32)
+		return sizes, err
+	}
 	return l
 }
 
