@@ -186,3 +186,14 @@ func TestWaysPastAnInheritedValueThatGKERefuses(t *testing.T) {
 		})
 	}
 }
+
+func TestAPoolVersionThatANewClusterCannotRunIsNoSuccess(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		servingOldVersion(w)
+		replacement := w.Do(blue, "replace", `{"allowDowntime": true}`)
+		w.Condition(blue, "TRAFFIC_STEP")
+		edit := w.Patch(blueWeb, `{"spec": {"version": "1.35"}}`)
+		w.Await(replacement)
+		wantFailureSaying(w, edit, "spec.version")
+	})
+}

@@ -181,6 +181,8 @@ func (p *pool) first(report *subject, cluster, old *containerpb.Cluster, sizes m
 		want.Version = nil
 		// The name stays, for workloads that select it.
 		request, member := p.own(spec.RecreatedPool(old, model, want, p.Memory.Members[0].Baseline), model.GetName())
+		// No version is sent, so one that the new control plane does not meet is still an edit to make.
+		member.Sent = marshal(want)
 		zones := zonesOf(request, cluster)
 		request.InitialNodeCount = p.startingSize(request, zones)
 		if !p.fixedSize() || request.GetAutoscaling().GetEnabled() {
