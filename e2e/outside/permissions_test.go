@@ -179,7 +179,10 @@ func TestPermissionsMatchCalls(t *testing.T) {
 		s.write(t, http.MethodPatch, shopCluster+"?updateMask=autoneg", `{"autoneg": {}}`)
 		s.write(t, http.MethodPatch, shopCluster, `{"autoneg": null}`)
 		iam, _ := s.needed(t, true)
-		isOrdinary := func(permission string) bool { return slices.Contains(ordinary, permission) }
+		// The installer reads its own namespace, and the ordinary RBAC role reaches only kube-system.
+		isOrdinary := func(permission string) bool {
+			return slices.Contains(ordinary, permission) && permission != "container.namespaces.get"
+		}
 		expectLeast(t, "IAM", grants(t, "autoneg-installer-role.yaml"), slices.DeleteFunc(iam, isOrdinary))
 	})
 }
