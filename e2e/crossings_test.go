@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/e2e/sim"
+	"github.com/windlass/windlass/emulator"
 )
 
 // These tests are of one piece of work meeting another.
@@ -195,5 +197,80 @@ func TestAPoolVersionThatANewClusterCannotRunIsNoSuccess(t *testing.T) {
 		edit := w.Patch(blueWeb, `{"spec": {"version": "1.35"}}`)
 		w.Await(replacement)
 		wantFailureSaying(w, edit, "spec.version")
+	})
+}
+
+func TestARollbackIsRefusedOnceTheClusterIsBeingDeleted(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		serving(w, blue, green)
+		w.Patch(blueWeb, `{"soak": "3600s", "spec": {"config": {"machineType": "e2-standard-4"}}}`)
+		w.Phase(blueWeb, pb.Rotation_SOAKING)
+		deletion := w.Write(http.MethodDelete, blue, "")
+		w.Until("the delete", func() bool { return w.Cloud.Calls().ByMethod["DeleteCluster"] > 0 })
+		for _, name := range []string{blue, blueWeb} {
+			wantRejected(w, http.MethodPost, name+":rollback", `{}`, "NOTHING_TO_ROLL_BACK")
+		}
+		w.Await(deletion)
+	})
+}
+
+// awaitingWorkloads replaces blue with a cluster whose pods are unhealthy.
+func awaitingWorkloads(w *sim.World) {
+	servingWith(w, nil, blue, green)
+	injectJSON(w, `{"neverReady": [{"balancerOnly": true}]}`)
+	w.Do(blue, "replace", `{}`)
+	untilState(w, blue, pb.State_AWAITING_WORKLOADS)
+	untilScalers(w, blue, 0)
+}
+
+// wantWaitResumed checks that a rollback keeps the cluster, and keeps it out of traffic until it is healthy.
+func wantWaitResumed(w *sim.World, removal *sim.Operation) {
+	w.T.Helper()
+	id := w.Cloud.GKE.Cluster(blue).GetId()
+	rollback := w.Do(blue, "rollback", `{}`)
+	wantEnded(w, removal, codes.Aborted, "rolled back")
+	time.Sleep(10 * time.Second)
+	wantScalers(w, blue, 0)
+	untilState(w, blue, pb.State_AWAITING_WORKLOADS)
+
+	w.Cloud.ClearFaults()
+	release := sim.Web(blue)
+	release.Annotations = map[string]string{"release": "2"}
+	w.Deploy(release)
+	w.Await(rollback)
+	wantSameCluster(w, blue, id)
+	wantScalers(w, blue, 1)
+	w.WantNoFailedRequest()
+}
+
+func TestABlockedDeletionOfANewClusterIsRolledBack(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		awaitingWorkloads(w)
+		w.Deploy(emulator.Workload{Cluster: blue, Name: "db", Kind: "StatefulSet", Disk: true})
+		deletion := w.Write(http.MethodDelete, blue, "")
+		w.Condition(blue, "HOLDS_VOLUMES")
+		wantWaitResumed(w, deletion)
+	})
+}
+
+func TestANewClusterStillAwaitsWorkloadsWhenItsDeletionIsCalledOff(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		awaitingWorkloads(w)
+		// A busy cluster cannot be deleted, so it stops with its backends off.
+		injectJSON(w, fmt.Sprintf(`{"busy": [{"target": %q, "seconds": 25}]}`, blue))
+		deletion := w.Write(http.MethodDelete, blue, "")
+		untilScalers(w, blue)
+		wantWaitResumed(w, deletion)
+	})
+}
+
+func TestANewClusterStillAwaitsWorkloadsWhenGKERefusesItsDeletion(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		awaitingWorkloads(w)
+		injectJSON(w, `{"errors": [{"method": "DeleteCluster", "status": 400, "message": "Not today."}]}`)
+		wantEnded(w, w.Write(http.MethodDelete, blue, ""), codes.InvalidArgument, "Not today")
+		time.Sleep(10 * time.Second)
+		wantScalers(w, blue, 0)
+		untilState(w, blue, pb.State_AWAITING_WORKLOADS)
 	})
 }

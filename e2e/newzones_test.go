@@ -108,3 +108,16 @@ func TestAZoneAddedToAClusterGetsItsBackendBeforeTheNextDriftCheck(t *testing.T)
 		}
 	})
 }
+
+func TestForceOpensAPoolWhileTheControlPlaneIsOutOfReach(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		servingWith(w, nil, blue)
+		injectJSON(w, `{"unreachable": ["*"]}`)
+		creation := w.Create(blueFar, farPool)
+		w.Condition(blueFar, "CONTROL_PLANE_UNREACHABLE")
+		w.Await(w.Do(blueFar, "resume", `{"force": true}`), creation)
+		if taints := poolInGKE(w, blueFar).GetConfig().GetTaints(); len(taints) > 0 {
+			w.T.Errorf("the pool is left with %v", taints)
+		}
+	})
+}

@@ -95,7 +95,7 @@ func (d *draft) declareCluster(cluster *pb.Cluster) ([]spec.Difference, error) {
 	c := d.touchCluster()
 	c.Requests.Force, c.Requests.IgnoreWindow = 0, 0
 	// Dropping the rollback of a replacement would let that go ahead, and keeping it would overwrite a new spec.
-	if pending := canRollBackRemoval(c) && c.Requests.Rollback > c.Requests.Removal.Generation; !pending {
+	if !c.RollingBackRemoval() {
 		c.Requests.Rollback = 0
 	} else if len(differences) > 0 && d.Verb != "replace" {
 		return nil, notNow("WORK_UNDER_WAY", "spec", "a rollback is about to restore the spec of %s; try again once it has", d.target)

@@ -126,14 +126,6 @@ func (d *draft) observed() *containerpb.Cluster {
 	return observed
 }
 
-// liveRemoval returns the deletion or replacement that is still to be carried out, or nil.
-func liveRemoval(c *record.Cluster) *record.Removal {
-	if removal := c.Requests.Removal; removal != nil && removal.Generation > c.Memory.Finished {
-		return removal
-	}
-	return nil
-}
-
 // unsent reports whether the cloud has no cluster of ours, and none is on its way.
 func unsent(c *record.Cluster) bool { return c.Memory.CloudID == "" && c.Memory.Sent == nil }
 
@@ -154,7 +146,7 @@ func poolConverged(p *record.Pool) bool {
 // notDeleting refuses a write to a resource that is being deleted, alone or with its cluster.
 func (d *draft) notDeleting(name string) error {
 	const message = "%s is being deleted; wait for that to end, or roll it back"
-	if removal := liveRemoval(d.After); removal != nil && !removal.Replace {
+	if removal := d.After.LiveRemoval(); removal != nil && !removal.Replace {
 		return notNow("BEING_DELETED", "", message, ClusterOf(name))
 	}
 	if p := d.pool(name); p != nil && p.Requests.Delete {

@@ -82,8 +82,8 @@ func (d *draft) unprotected() error {
 func (d *draft) remove(removal record.Removal, again bool) {
 	c := d.touchCluster()
 	removal.Generation = c.Generation
-	live := liveRemoval(d.before)
-	if live != nil && live.Replace == removal.Replace && live.Generation > d.before.Requests.Rollback && !again {
+	live := d.before.LiveRemoval()
+	if live != nil && live.Replace == removal.Replace && !d.before.RollingBackRemoval() && !again {
 		removal.Generation = live.Generation
 	} else {
 		c.Requests.Force, c.Requests.IgnoreWindow = 0, 0
@@ -118,9 +118,13 @@ func (d *draft) poolBusy(p *record.Pool) bool {
 	if move := p.Memory.Move; p.Memory.Call != nil || move != nil && (move.Admitted || move.Cordoned || len(p.Memory.Members) > 1) && !d.missing() {
 		return true
 	}
+	return p.Resource.GetReconciling() && !d.before.Resource.GetObserveOnly() && unrouted(p)
+}
+
+// unrouted reports whether a pool was last seen with the taint that keeps pods out of a new zone.
+func unrouted(p *record.Pool) bool {
 	observed := &containerpb.NodePool{}
-	return p.Resource.GetReconciling() && !d.before.Resource.GetObserveOnly() &&
-		p.Resource.GetStatus().GetObserved().UnmarshalTo(observed) == nil && spec.IsUnrouted(observed)
+	return p.Resource.GetStatus().GetObserved().UnmarshalTo(observed) == nil && spec.IsUnrouted(observed)
 }
 
 // missing reports whether the cluster was deleted from outside, so that no move in it can ever end.

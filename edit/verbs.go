@@ -113,14 +113,10 @@ func Resume(request *pb.ResumeRequest) Edit {
 		unfinished := func(p *record.Pool) bool { return !p.Requests.Paused && (p.Memory.Move != nil || !poolConverged(p)) }
 		for _, p := range d.touchPools(unfinished) {
 			resume(&p.Requests.Controls)
-			d.stamp(&p.Requests.Force, request.GetForce() && p.Memory.Move != nil)
+			d.stamp(&p.Requests.Force, request.GetForce() && (p.Memory.Move != nil || unrouted(p)))
 		}
 		return nil
 	})
-}
-
-func canRollBackRemoval(c *record.Cluster) bool {
-	return liveRemoval(c) != nil && (c.Memory.Teardown == nil || c.Memory.Teardown.Phase == record.Draining)
 }
 
 // Rollback undoes what can still be undone on a pool, or on a cluster and its pools.
@@ -129,12 +125,15 @@ func Rollback(request *pb.RollbackRequest) Edit {
 		if err := d.mayWriteToCloud(); err != nil {
 			return err
 		}
+		if d.before.Demolished() {
+			return notNow("NOTHING_TO_ROLL_BACK", "", "GKE has already been told to delete %s, and that cannot be undone", ClusterOf(d.target))
+		}
 		// Consent to force a drain is not consent to force the way back.
 		rollBack := func(controls *record.Controls) {
 			controls.Paused, controls.Force, controls.Rollback = false, 0, d.After.Generation
 		}
 		rollBack(d.controls())
-		possible := !IsPool(d.target) && canRollBackRemoval(d.before)
+		possible := !IsPool(d.target) && d.before.CanRollBackRemoval()
 		for _, p := range d.touchPools((*record.Pool).CanRollBack) {
 			rollBack(&p.Requests.Controls)
 			possible = possible || p.CanRollBack()

@@ -136,6 +136,8 @@ type Teardown struct {
 	Generation int64         `json:"generation"`
 	Replace    bool          `json:"replace,omitempty"`
 	Phase      TeardownPhase `json:"phase"`
+	// Unproven is set if the cluster is an earlier replacement's, and has yet to be seen serving.
+	Unproven bool `json:"unproven,omitempty"`
 	// Cluster is the marshalled cloud resource that a replacement is modelled on.
 	Cluster []byte `json:"cluster,omitempty"`
 	// Sizes holds its pools' nodes in each zone, by GKE name.

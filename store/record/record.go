@@ -35,6 +35,32 @@ type Cluster struct {
 	Previewed string
 }
 
+// LiveRemoval returns the deletion or replacement that is still to be carried out, or nil.
+func (c *Cluster) LiveRemoval() *Removal {
+	if removal := c.Requests.Removal; removal != nil && removal.Generation > c.Memory.Finished {
+		return removal
+	}
+	return nil
+}
+
+// Demolished reports whether the cluster's deletion has been sent, and no new one runs in its place.
+func (c *Cluster) Demolished() bool {
+	teardown := c.Memory.Teardown
+	return teardown != nil && (teardown.Phase == Deleting || teardown.Phase == Recreating)
+}
+
+// CanRollBackRemoval reports whether a deletion or replacement stands, and the cluster that it would
+// delete is still whole. That may be the new cluster of an earlier replacement.
+func (c *Cluster) CanRollBackRemoval() bool {
+	removal, teardown := c.LiveRemoval(), c.Memory.Teardown
+	return removal != nil && !c.Demolished() && (teardown == nil || teardown.Phase == Draining || teardown.Generation != removal.Generation)
+}
+
+// RollingBackRemoval reports whether such a rollback has been asked for, and is still to be made.
+func (c *Cluster) RollingBackRemoval() bool {
+	return c.CanRollBackRemoval() && c.Requests.Rollback > c.Requests.Removal.Generation
+}
+
 // Pool is one declared node pool.
 type Pool struct {
 	// Resource is the declaration with its status.

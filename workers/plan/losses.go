@@ -97,7 +97,7 @@ func (c *cluster) allTrafficKnown(s *subject, cure string) bool {
 	}
 	if len(unknown) > 0 {
 		s.block("UNMANAGED_TRAFFIC", "the cluster serves backend services that no autoneg annotation names (%s); %s", some(unknown), cure)
-		if c.removal() != nil {
+		if c.LiveRemoval() != nil {
 			c.retryIn(unreadableRetry)
 		}
 	}

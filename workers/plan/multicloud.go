@@ -76,16 +76,8 @@ func newRemote(c *cluster, reading *MulticloudReading) *remote {
 	return m
 }
 
-// liveRemoval returns the deletion that is still to be carried out, or nil.
-func (c *cluster) liveRemoval() *record.Removal {
-	if removal := c.Requests.Removal; removal != nil && c.live(removal.Generation) {
-		return removal
-	}
-	return nil
-}
-
 func (m *remote) plan() {
-	if removal := m.liveRemoval(); removal != nil {
+	if removal := m.LiveRemoval(); removal != nil {
 		m.remove(removal)
 		return
 	}

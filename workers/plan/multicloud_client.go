@@ -61,7 +61,7 @@ func (a *client) plan() {
 		a.conditions = nil // They would name the operation in GKE's terms, which has none for this.
 		a.wait("OPERATION_RUNNING", "the cloud is creating or deleting a client")
 		a.poll(a.Resource.GetUpdateTime().AsTime())
-	case a.liveRemoval() != nil:
+	case a.LiveRemoval() != nil:
 		a.remove()
 	case a.fit == nil:
 		a.create()
@@ -70,7 +70,7 @@ func (a *client) plan() {
 	default:
 		a.doubtful("")
 	}
-	if a.liveRemoval() != nil {
+	if a.LiveRemoval() != nil {
 		a.state = pb.State_DELETING
 	}
 	a.finish()

@@ -35,7 +35,7 @@ func PreviewMulticloud(in Input) (*pb.Plan, []Question) {
 }
 
 func (v *preview) remote(m *remote) {
-	if removal := m.liveRemoval(); removal != nil {
+	if removal := m.LiveRemoval(); removal != nil {
 		if m.self.live != nil && m.mayLosePools(removal) {
 			for _, pool := range m.reading.Pools {
 				v.deletingPool(path.Base(pool.GetName()))
@@ -96,7 +96,7 @@ func (v *preview) managed(r *managed) {
 
 func (v *preview) client(a *client) {
 	switch id := path.Base(a.name); {
-	case a.liveRemoval() != nil:
+	case a.LiveRemoval() != nil:
 		a.unused()
 		v.action("delete client %s", id)
 	case len(a.members) == 0:

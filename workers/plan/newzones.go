@@ -74,7 +74,8 @@ func (p *pool) setTaints(m *member, key, reason, message string, taints []*conta
 // open lifts the taint once traffic can reach a member, and reports whether it and its nodes are free of it.
 func (p *pool) open(m *member, nodes []*corev1.Node) bool {
 	if spec.IsUnrouted(m.live) {
-		if p.reachable(m) {
+		// A move has pods to put there, so not even force opens its destination early.
+		if p.Memory.Move == nil && p.live(p.Requests.Force) || p.reachable(m) {
 			rest := slices.DeleteFunc(spec.Sendable(m.live).GetConfig().GetTaints(), isUnrouted)
 			p.setTaints(m, "open", "OPEN_POOL", "letting pods onto "+m.Name+", now that traffic can reach its zones", rest)
 		}

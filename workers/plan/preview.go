@@ -29,7 +29,7 @@ func Preview(in Input) (*pb.Plan, []Question) {
 	v.plan.CurrentNodes = v.steady.nodes
 	v.peak = v.steady
 
-	switch removal := v.removal(); {
+	switch removal := v.LiveRemoval(); {
 	case removal != nil && v.aboutCluster():
 		v.removing(removal)
 	case v.observed == nil:

@@ -16,7 +16,7 @@ func (c *cluster) endTeardown() {
 		return
 	}
 	// The request stands until a pass has no work left. Without its teardown, it would begin again.
-	if removal := c.removal(); removal != nil && removal.Generation == teardown.Generation && c.unfinished {
+	if removal := c.LiveRemoval(); removal != nil && removal.Generation == teardown.Generation && c.unfinished {
 		return
 	}
 	if c.Memory.Teardown = nil; c.state == pb.State_REPLACING {

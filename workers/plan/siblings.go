@@ -61,7 +61,7 @@ func (c *cluster) coverage(s *subject, cure string) (worst cover, ok bool) {
 }
 
 func (c *cluster) downtimeCure() string {
-	if c.removal() != nil {
+	if c.LiveRemoval() != nil {
 		return ", or repeat the request with allowDowntime"
 	}
 	return ", or undrain this one"

@@ -8,29 +8,19 @@ import (
 	"github.com/windlass/windlass/store/record"
 )
 
-// removal returns the request to delete or replace the cluster, while it stands.
-func (c *cluster) removal() *record.Removal {
-	if removal := c.Requests.Removal; removal != nil && c.live(removal.Generation) {
-		return removal
-	}
-	return nil
-}
-
 // rollBack calls off a deletion or replacement on request, and reports whether that took this pass.
 func (c *cluster) rollBack() bool {
-	removal, teardown := c.removal(), c.Memory.Teardown
+	removal := c.LiveRemoval()
 	if removal == nil || c.Requests.Rollback < removal.Generation {
 		return false
 	}
-	if teardown != nil && teardown.Phase != record.Draining && teardown.Generation == removal.Generation {
-		c.warn("TOO_LATE", "the rollback came after the cluster's deletion had begun")
+	if !c.CanRollBackRemoval() {
+		c.warn("TOO_LATE", "only pools are rolled back: the old cluster is gone, so its replacement goes on")
 		return false
 	}
 	c.abort(c.Requests.Rollback-1, "rolled back on request")
 	c.Memory.Finished, c.Requests.Removal = c.Requests.Rollback-1, nil
-	if teardown != nil && teardown.Phase == record.Draining {
-		c.Memory.Teardown = nil
-	}
+	c.callOffTeardown()
 	if c.Memory.Applied != nil && removal.Replace {
 		c.Resource.Spec = unmarshal(c.Memory.Applied, &gkev1.Cluster{})
 	}
@@ -40,10 +30,25 @@ func (c *cluster) rollBack() bool {
 	return true
 }
 
+// callOffTeardown lets the cluster stay. A new one goes back to waiting for its workloads.
+func (c *cluster) callOffTeardown() {
+	if c.unproven() {
+		c.Memory.Teardown = &record.Teardown{Replace: true, Phase: record.Returning}
+	} else {
+		c.Memory.Teardown = nil
+	}
+}
+
+// unproven reports whether the cluster is a replacement's, and has yet to be seen serving.
+func (c *cluster) unproven() bool {
+	teardown := c.Memory.Teardown
+	return teardown != nil && (teardown.Unproven || teardown.Phase == record.Recreating || teardown.Phase == record.Returning)
+}
+
 // tearDown carries a deletion or replacement forward, and reports whether that took this pass.
 // Nothing else leads to a cluster being deleted.
 func (c *cluster) tearDown() bool {
-	removal := c.removal()
+	removal := c.LiveRemoval()
 	if removal != nil && !c.underWay(removal) && !c.beginTeardown(removal) {
 		c.meanwhile(removal)
 		c.state = stateDuring(removal)
@@ -57,7 +62,7 @@ func (c *cluster) tearDown() bool {
 		return c.recreate(teardown)
 	case removal == nil:
 		// A check failed or GKE refused the deletion, so the cluster goes back into traffic.
-		c.Memory.Teardown = nil
+		c.callOffTeardown()
 		return false
 	case c.observed != nil:
 		c.demolish(removal, teardown)
@@ -115,7 +120,7 @@ func (c *cluster) beginTeardown(removal *record.Removal) bool {
 		return false
 	}
 	// What needs a person is shown before the cluster waits for its turn.
-	teardown := &record.Teardown{Generation: removal.Generation, Replace: removal.Replace, Phase: record.Draining}
+	teardown := &record.Teardown{Generation: removal.Generation, Replace: removal.Replace, Phase: record.Draining, Unproven: c.unproven()}
 	safe := c.observed == nil || c.mayLose(removal)
 	if removal.Replace && (!c.remember(teardown) || !c.mayReplace()) || !safe {
 		return false
