@@ -147,6 +147,8 @@ test("shows users' text as text", async () => {
 test("reads every page of a list, and draws one screen of it", async () => {
   await Promise.all(Array.from({ length: 120 }, (_, i) => declare(`projects/shop/locations/us-west1-a/clusters/edge-${100 + i}`, {})));
   await page.goto(`${SERVER}/#/?q=edge`);
+  // The fleet is paused, so each is blocked once a worker has seen it. Until then the order changes.
+  await page.getByRole("button", { name: "Need attention 120" }).waitFor();
   await see("1–50 of 120");
   assert.equal((await rows()).length, 50);
   await page.getByRole("button", { name: "Next" }).click();
