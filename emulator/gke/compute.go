@@ -306,10 +306,14 @@ func getMachineType(p *project, r *rest.Request) (any, error) {
 	if machine.arch() == "arm64" {
 		architecture = "ARM64"
 	}
-	return object{
+	answer := object{
 		"kind": "compute#machineType", "name": machine.name, "zone": r.ID("zones"), "selfLink": p.zoneLink(r.ID("zones")) + "/machineTypes/" + machine.name,
 		"guestCpus": machine.cpus, "memoryMb": machine.memoryMiB, "isSharedCpu": machine.sharedCore, "architecture": architecture,
-	}, nil
+	}
+	if model, count := machine.builtInGPUs(); count > 0 {
+		answer["accelerators"] = []object{{"guestAcceleratorType": model, "guestAcceleratorCount": count}}
+	}
+	return answer, nil
 }
 
 func getRegion(p *project, r *rest.Request) (any, error) {

@@ -35,7 +35,7 @@ func (g *group) node(name string) *corev1.Node {
 			corev1.ResourcePods:   *resource.NewQuantity(state.MaxPodsConstraint.GetMaxPodsPerNode(), resource.DecimalSI),
 		}
 		for _, accelerator := range state.Config.Accelerators {
-			list[gpuKey] = *resource.NewQuantity(accelerator.AcceleratorCount, resource.DecimalSI)
+			list[gpuKey] = *resource.NewQuantity(advertisedGPUs(accelerator), resource.DecimalSI)
 		}
 		return list
 	}
@@ -73,7 +73,7 @@ func (g *group) nodeLabels(name string, machine machine) map[string]string {
 		labels["iam.gke.io/gke-metadata-server-enabled"] = "true"
 	}
 	if len(config.Accelerators) > 0 {
-		labels["cloud.google.com/gke-accelerator"] = config.Accelerators[0].AcceleratorType
+		labelGPUs(labels, config.Accelerators[0])
 	}
 	maps.Copy(labels, config.Labels)
 	return labels

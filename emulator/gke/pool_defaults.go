@@ -69,8 +69,9 @@ func (c *cluster) fillNewPool(np *pb.NodePool, siblings []*pb.NodePool) {
 	if strings.EqualFold(config.MinCpuPlatform, "automatic") {
 		config.MinCpuPlatform = ""
 	}
+	config.Accelerators = gpusOf(config)
 	// These two are added even if they were sent, and the duplicate is then refused.
-	hasNoGPU := func(other *pb.NodePool) bool { return len(other.Config.GetAccelerators()) == 0 }
+	hasNoGPU := func(other *pb.NodePool) bool { return len(gpusOf(other.Config)) == 0 }
 	if !hasNoGPU(np) && slices.ContainsFunc(siblings, hasNoGPU) {
 		config.Taints = append(config.Taints, noSchedule(gpuKey, "present"))
 	}

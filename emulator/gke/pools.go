@@ -92,6 +92,9 @@ func (c *cluster) newPool(state *pb.NodePool, siblings []*pb.NodePool) (*pool, e
 	if err := checkSize(state.InitialNodeCount); err != nil {
 		return nil, err
 	}
+	if err := checkGPUs(state.Config); err != nil {
+		return nil, err
+	}
 	c.fillNewPool(state, siblings)
 	return &pool{cluster: c, state: state}, c.checkPool(state)
 }
