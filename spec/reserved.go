@@ -35,23 +35,13 @@ func deleteKeys(m map[string]string, match func(string) bool) {
 	maps.DeleteFunc(m, func(key, _ string) bool { return match(key) })
 }
 
-func machineFamily(config *gkev1.NodeConfig) string {
-	family, _, _ := strings.Cut(strings.ToLower(config.GetMachineType()), "-")
-	return family
-}
-
-// hasBuiltInGPUs reports whether the machine type itself decides the accelerators.
-func hasBuiltInGPUs(config *gkev1.NodeConfig) bool {
-	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4"}, machineFamily(config))
-}
-
 // gkeTaints returns the keys, as in a setting's path, of the taints that GKE puts on such a pool.
 func gkeTaints(pool *gkev1.NodePool) []string {
 	config := pool.GetConfig()
-	family := machineFamily(config)
+	family := machineFamily(config.GetMachineType())
 	var keys []string
 	for key, applies := range map[string]bool{
-		"nvidia.com/gpu":              len(config.GetAccelerators()) > 0 || hasBuiltInGPUs(config),
+		"nvidia.com/gpu":              len(config.GetAccelerators()) > 0 || HasBuiltInGPUs(config.GetMachineType()),
 		"google.com/tpu":              strings.HasPrefix(family, "ct") || strings.HasPrefix(family, "tpu"),
 		"kubernetes.io/arch":          slices.Contains([]string{"t2a", "c4a", "n4a", "a4x"}, family),
 		"sandbox.gke.io/runtime":      config.GetSandboxConfig().GetType() != 0,

@@ -16,15 +16,16 @@ import (
 var madeUp = regexp.MustCompile(`(^|/)gke-[a-z0-9-]+-((pods|services|subnet)-[0-9a-f]{8}|[0-9a-f]{8}-pe-subnet)$`)
 
 // Successor returns the pool to create in place of a live one: the spec, over what others set on
-// the old pool. It has no name, and is as large as the spec's initialNodeCount.
-func Successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *containerpb.NodePool {
-	return converted(successor(old, want, base), &containerpb.NodePool{})
+// the old pool. It has no name, and is as large as the spec's initialNodeCount. The machine is the
+// spec's, and is read only if NeedsMachine.
+func Successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, machine Machine) *containerpb.NodePool {
+	return converted(successor(old, want, base, machine), &containerpb.NodePool{})
 }
 
-func successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *gkev1.NodePool {
+func successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, machine Machine) *gkev1.NodePool {
 	pool := inheritedPool(old)
-	if machine := want.GetConfig().GetMachineType(); machine != "" && !strings.EqualFold(machine, old.GetConfig().GetMachineType()) {
-		dropMachineDerived(pool, machineFamily(want.GetConfig()))
+	if changesMachine(old, want) {
+		dropMachineDerived(pool, machineFamily(want.GetConfig().GetMachineType()))
 	}
 	newOverlay(want, pool).rebuild(old, base)
 	dropMirrors(pool)
@@ -69,9 +70,6 @@ func inheritedPool(old *containerpb.NodePool) *gkev1.NodePool {
 	return pool
 }
 
-// takesStandardDisks lists the machine families that can boot from pd-standard. No newer one can.
-var takesStandardDisks = strings.Fields("e2 f1 g1 n1 custom n2 n2d t2a t2d c2 c2d m1 m2 a2")
-
 // dropMachineDerived removes what GKE chose to suit the old machine type. pd-standard was once its
 // choice too, but may be a person's, so that stays wherever the new family takes it.
 func dropMachineDerived(pool *gkev1.NodePool, family string) {
@@ -79,18 +77,18 @@ func dropMachineDerived(pool *gkev1.NodePool, family string) {
 	if disk := config.GetDiskType(); disk == "pd-balanced" || disk == "hyperdisk-balanced" || disk == "pd-standard" && !slices.Contains(takesStandardDisks, family) {
 		drop(pool, "config.diskType config.bootDisk.diskType config.bootDisk.provisionedIops config.bootDisk.provisionedThroughput")
 	}
-	if hasBuiltInGPUs(config) {
+	if HasBuiltInGPUs(config.GetMachineType()) {
 		drop(pool, "config.accelerators")
 	}
-	if hasBuiltInGPUs(config) || strings.HasSuffix(config.GetMachineType(), "lssd") {
+	if HasBuiltInGPUs(config.GetMachineType()) || strings.HasSuffix(config.GetMachineType(), "lssd") {
 		drop(pool, "config.ephemeralStorageLocalSsdConfig config.localNvmeSsdBlockConfig")
 	}
 }
 
 // RecreatedPool is Successor for a pool whose cluster is replaced too. What it had from the old
 // cluster, it takes from the new one; that includes its version, unless the caller sets one.
-func RecreatedPool(oldCluster *containerpb.Cluster, old *containerpb.NodePool, want *gkev1.NodePool, base Baseline) *containerpb.NodePool {
-	pool := successor(old, want, base)
+func RecreatedPool(oldCluster *containerpb.Cluster, old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, machine Machine) *containerpb.NodePool {
+	pool := successor(old, want, base, machine)
 	pool.Version = nil
 	if len(want.GetLocations()) == 0 && inClusterZones(oldCluster, old) {
 		pool.Locations = nil

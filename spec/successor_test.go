@@ -53,7 +53,7 @@ func TestSuccessor(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			live := livePool(c.live)
-			expectMessage(t, Successor(live, pool(c.want), Advance(nil, pool(c.before), live)), managed+", "+c.successor)
+			expectMessage(t, Successor(live, pool(c.want), Advance(nil, pool(c.before), live), Machine{}), managed+", "+c.successor)
 		})
 	}
 }
@@ -76,7 +76,7 @@ func TestRecreated(t *testing.T) {
 
 	oldPool := livePool(`version: 1.33.1-gke.1, locations: [a], networkConfig: {podRange: gke-c-pods-0123abcd,
 		podIpv4CidrBlock: 10.4.0.0/14, subnetwork: projects/host/regions/us-east1/subnetworks/nodes}`)
-	expectMessage(t, RecreatedPool(old, oldPool, pool(``), nil), managed+`, networkConfig: {}`)
+	expectMessage(t, RecreatedPool(old, oldPool, pool(``), nil, Machine{}), managed+`, networkConfig: {}`)
 }
 
 func TestRecreatedSendsNothingThatGKEOnlyReports(t *testing.T) {

@@ -140,7 +140,7 @@ func modelOf(teardown *record.Teardown) (*containerpb.Cluster, map[string]int32)
 // unlistedCopy carries a pool that Windlass does not manage into the new cluster, so that a
 // replacement loses no capacity.
 func unlistedCopy(old *containerpb.Cluster, live *containerpb.NodePool, size int32) *containerpb.NodePool {
-	pool := spec.RecreatedPool(old, live, &gkev1.NodePool{}, nil)
+	pool := spec.RecreatedPool(old, live, &gkev1.NodePool{}, nil, spec.Machine{})
 	pool.Name, pool.InitialNodeCount = live.GetName(), size
 	return pool
 }

@@ -129,8 +129,9 @@ func (p *pool) design(model *containerpb.NodePool, base spec.Baseline) (*contain
 		request, member := p.own(spec.NewPool(want), p.nextName())
 		return request, member, true
 	}
-	request, member := p.own(spec.Successor(model, want, base), p.nextName())
-	return request, member, true
+	machine, ok := p.comesWith(&p.subject, model, p.observed)
+	request, member := p.own(spec.Successor(model, want, base, machine), p.nextName())
+	return request, member, ok
 }
 
 // nextVersion returns the next GKE pool's version. A model's is kept if it meets the spec, or else the
@@ -179,8 +180,9 @@ func (p *pool) first(report *subject, cluster, old *containerpb.Cluster, sizes m
 		model = (&member{Member: p.Memory.Members[0], live: model}).view()
 		want := proto.CloneOf(p.want())
 		want.Version = nil
+		machine, ok := p.comesWith(report, model, old)
 		// The name stays, for workloads that select it.
-		request, member := p.own(spec.RecreatedPool(old, model, want, p.Memory.Members[0].Baseline), model.GetName())
+		request, member := p.own(spec.RecreatedPool(old, model, want, p.Memory.Members[0].Baseline, machine), model.GetName())
 		// No version is sent, so one that the new control plane does not meet is still an edit to make.
 		member.Sent = marshal(want)
 		zones := zonesOf(request, cluster)
@@ -188,7 +190,7 @@ func (p *pool) first(report *subject, cluster, old *containerpb.Cluster, sizes m
 		if !p.fixedSize() || request.GetAutoscaling().GetEnabled() {
 			request.InitialNodeCount = withinBounds(ceilDiv(sizes[model.GetName()]*zonesOf(model, old), zones), request.GetAutoscaling(), zones)
 		}
-		return request, member, true
+		return request, member, ok
 	}
 
 	request, member := p.own(spec.NewPool(p.want()), p.nextName())

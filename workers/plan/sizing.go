@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/grpc/codes"
+
+	"github.com/windlass/windlass/spec"
 )
 
 const (
@@ -145,16 +149,42 @@ func (p *pass) zonesFor(pool *containerpb.NodePool) []string {
 	return p.observed.GetLocations()
 }
 
+// machineOf asks about a pool's machine type, in its first zone.
+func machineOf(pool *containerpb.NodePool, cluster *containerpb.Cluster) AskMachine {
+	zones := slices.Concat(pool.GetLocations(), cluster.GetLocations(), []string{cluster.GetLocation()})
+	return AskMachine{Type: strings.ToLower(machineType(pool)), Zone: zones[0]}
+}
+
 func (p *pool) machine(pool *containerpb.NodePool) (*computepb.MachineType, bool) {
-	question := AskMachine{Type: machineType(pool), Zone: p.observed.GetLocation()}
-	if zones := p.zonesFor(pool); len(zones) > 0 {
-		question.Zone = zones[0]
-	}
-	if words := p.unknownMachine(question); words != "" {
-		p.fail(codes.InvalidArgument, "MACHINE_TYPE_UNKNOWN", "%s", words)
+	return p.needMachine(machineOf(pool, p.observed))
+}
+
+func (s *subject) needMachine(question AskMachine) (*computepb.MachineType, bool) {
+	if words := s.unknownMachine(question); words != "" {
+		s.fail(codes.InvalidArgument, "MACHINE_TYPE_UNKNOWN", "%s", words)
 		return nil, false
 	}
-	return need[*computepb.MachineType](&p.subject, question)
+	return need[*computepb.MachineType](s, question)
+}
+
+// comesWith returns what is built into the spec's machine type, where what a model hands down depends on that.
+func (p *pool) comesWith(report *subject, model *containerpb.NodePool, cluster *containerpb.Cluster) (spec.Machine, bool) {
+	if !spec.NeedsMachine(model, p.want()) {
+		return spec.Machine{}, true
+	}
+	machine, ok := report.needMachine(machineOf(spec.Successor(model, p.want(), nil, spec.Machine{}), cluster))
+	return builtInto(machine), ok
+}
+
+func builtInto(machine *computepb.MachineType) spec.Machine {
+	parts := spec.Machine{LocalSSDs: machine.GetBundledLocalSsds().GetPartitionCount()}
+	for _, accelerator := range machine.GetAccelerators() {
+		// Compute lists TPUs here too.
+		if model := accelerator.GetGuestAcceleratorType(); strings.HasPrefix(model, "nvidia-") {
+			parts.GPUType, parts.GPUs = model, int64(accelerator.GetGuestAcceleratorCount())
+		}
+	}
+	return parts
 }
 
 // unknownMachine describes a machine type that Compute says it does not have.
