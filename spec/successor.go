@@ -25,8 +25,10 @@ func Successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, m
 func successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, machine Machine) *gkev1.NodePool {
 	pool := inheritedPool(old)
 	if changesMachine(old, want) {
-		dropMachineDerived(pool, machineFamily(want.GetConfig().GetMachineType()))
+		refitDisk(pool, machineFamily(want.GetConfig().GetMachineType()))
+		refitSSDs(pool, want.GetConfig().GetMachineType(), machine)
 	}
+	refitGPUs(pool, want.GetConfig(), machine)
 	newOverlay(want, pool).rebuild(old, base)
 	dropMirrors(pool)
 	dropGKEMarks(pool, nil)
@@ -68,21 +70,6 @@ func inheritedPool(old *containerpb.NodePool) *gkev1.NodePool {
 	}
 	drop(pool, "initialNodeCount networkConfig.createPodRange networkConfig.podIpv4CidrBlock")
 	return pool
-}
-
-// dropMachineDerived removes what GKE chose to suit the old machine type. pd-standard was once its
-// choice too, but may be a person's, so that stays wherever the new family takes it.
-func dropMachineDerived(pool *gkev1.NodePool, family string) {
-	config := pool.GetConfig()
-	if disk := config.GetDiskType(); disk == "pd-balanced" || disk == "hyperdisk-balanced" || disk == "pd-standard" && !slices.Contains(takesStandardDisks, family) {
-		drop(pool, "config.diskType config.bootDisk.diskType config.bootDisk.provisionedIops config.bootDisk.provisionedThroughput")
-	}
-	if HasBuiltInGPUs(config.GetMachineType()) {
-		drop(pool, "config.accelerators")
-	}
-	if HasBuiltInGPUs(config.GetMachineType()) || strings.HasSuffix(config.GetMachineType(), "lssd") {
-		drop(pool, "config.ephemeralStorageLocalSsdConfig config.localNvmeSsdBlockConfig")
-	}
 }
 
 // RecreatedPool is Successor for a pool whose cluster is replaced too. What it had from the old

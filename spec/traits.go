@@ -178,6 +178,8 @@ var dependents = map[string][]relation{
 	"NodePool": {
 		{"config.", "diskType", "bootDisk.provisionedIops bootDisk.provisionedThroughput"},
 		{"config.", "imageType", "nodeImageConfig"},
+		{"config.", "localNvmeSsdBlockConfig.localSsdCount", "ephemeralStorageLocalSsdConfig"},
+		{"config.", "ephemeralStorageLocalSsdConfig.localSsdCount", "localNvmeSsdBlockConfig"},
 		{"config.reservationAffinity.", "consumeReservationType", "key values"},
 		{"networkConfig.", "subnetwork", "podRange"},
 	},
