@@ -65,11 +65,7 @@ func (c *cluster) quotaSuffices(request *containerpb.Cluster, oldNodes map[strin
 	quotas, ok := need[[]*computepb.Quota](&c.subject, AskQuotas{Region: where})
 	more := map[string]float64{}
 	add := func(pool *containerpb.NodePool, nodes int32) {
-		question := AskMachine{Type: machineType(pool), Zone: c.observed.GetLocation()}
-		if zones := slices.Concat(pool.GetLocations(), c.observed.GetLocations()); len(zones) > 0 {
-			question.Zone = zones[0]
-		}
-		machine, known := need[*computepb.MachineType](&c.subject, question)
+		machine, known := need[*computepb.MachineType](&c.subject, machineOf(pool, c.observed))
 		ok = ok && known
 		more[cpuMetric(quotas, pool)] += float64(nodes) * float64(machine.GetGuestCpus())
 	}
@@ -95,7 +91,7 @@ func (c *cluster) quotaSuffices(request *containerpb.Cluster, oldNodes map[strin
 // cpuMetric is the quota that a pool's CPUs count against. Spot machines have their own once a project
 // has been given any, and so do most machine families.
 func cpuMetric(quotas []*computepb.Quota, pool *containerpb.NodePool) string {
-	family, _, _ := strings.Cut(machineType(pool), "-")
+	family := machineFamily(pool)
 	var spot, own string
 	for _, quota := range quotas {
 		switch metric := quota.GetMetric(); {
