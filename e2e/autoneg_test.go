@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
@@ -166,6 +168,40 @@ func TestAutonegSelectsNodesExceptOnAutopilot(t *testing.T) {
 			if selector := autonegDeployment(w, cluster).Spec.Template.Spec.NodeSelector; len(selector) != labels {
 				w.T.Errorf("in %s it selects %v", cluster, selector)
 			}
+		}
+	})
+}
+
+// deleteAutoneg deletes its Deployment, as kubectl would.
+func deleteAutoneg(w *sim.World, cluster string) {
+	w.T.Helper()
+	target := w.Cloud.Kubernetes.Cluster(cluster)
+	transport := w.HTTP.Transport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(target.CACertificate())
+	defer transport.CloseIdleConnections()
+	request, _ := http.NewRequestWithContext(w.T.Context(), http.MethodDelete,
+		"https://"+target.Endpoint()+"/apis/apps/v1/namespaces/autoneg-system/deployments/autoneg-controller-manager", nil)
+	response, err := transport.RoundTrip(request)
+	if err != nil || response.Body.Close() != nil || autonegDeployment(w, cluster) != nil {
+		w.T.Fatalf("autoneg is not deleted: %v, %v", response, err)
+	}
+}
+
+func TestADeletedAutonegIsDrift(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		w.Await(w.Create(blue, autonegCluster))
+		w.Deploy(sim.Web(blue))
+		untilHealthy(w, blue)
+		deleteAutoneg(w, blue)
+		untilAutonegRuns(w, blue)
+		w.WantNoWrites()
+
+		w.Await(w.Patch(blue, `{"driftPolicy": "REPORT"}`))
+		deleteAutoneg(w, blue)
+		w.WantNoWrites()
+		if drift := w.Cluster(blue).GetStatus().GetDrift(); len(drift) != 1 || drift[0].GetField() != "autoneg" {
+			w.T.Errorf("the drift is %v", drift)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package edit
 
 import (
 	"cmp"
+	"slices"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/store/record"
@@ -107,9 +108,7 @@ func Resume(request *pb.ResumeRequest) Edit {
 		}
 		controls := d.controls()
 		resume(controls)
-		// Any earlier, this would send traffic to a new cluster that nobody has looked at.
-		teardown := d.before.Memory.Teardown
-		d.stamp(&controls.Force, request.GetForce() && !IsPool(d.target) && teardown != nil && teardown.Phase == record.Returning)
+		d.stamp(&controls.Force, request.GetForce() && !IsPool(d.target) && hasWaitToForce(d.before))
 		unfinished := func(p *record.Pool) bool { return !p.Requests.Paused && (p.Memory.Move != nil || !poolConverged(p)) }
 		for _, p := range d.touchPools(unfinished) {
 			resume(&p.Requests.Controls)
@@ -117,6 +116,15 @@ func Resume(request *pb.ResumeRequest) Edit {
 		}
 		return nil
 	})
+}
+
+// hasWaitToForce reports whether a cluster waits for its workloads, or for a NEG. Earlier in a
+// replacement, force would send traffic to a new cluster that nobody has looked at.
+func hasWaitToForce(c *record.Cluster) bool {
+	if teardown := c.Memory.Teardown; teardown != nil || c.LiveRemoval() != nil {
+		return teardown != nil && teardown.Phase == record.Returning
+	}
+	return slices.ContainsFunc(c.Resource.GetStatus().GetConditions(), func(c *pb.Condition) bool { return c.GetReason() == "NEG_NOT_REGISTERED" })
 }
 
 // Rollback undoes what can still be undone on a pool, or on a cluster and its pools.

@@ -74,7 +74,7 @@ func Claim(base Baseline, want proto.Message, paths []string) Baseline {
 // they are applied, and whatever differs is held, so that it is not written again. Sent is the
 // spec as the user wrote it, aliases unresolved.
 //
-// A control plane version or a cluster's zones may need several calls, so each stays an edit for
+// A control plane version or a list of zones may need several calls, so each stays an edit for
 // as long as every call moves it.
 func Settle(base Baseline, sent, observed proto.Message, paths []string) Baseline {
 	next, chosen, cloud := base.clone(), selection(paths), read(observed)

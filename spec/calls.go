@@ -134,7 +134,11 @@ func PoolCalls(name string, want *gkev1.NodePool, observed *containerpb.NodePool
 		if request, ok := c.Request.(*containerpb.UpdateNodePoolRequest); ok {
 			request.Etag = observed.GetEtag()
 		}
-		calls = append(calls, c)
+		if g.key == "locations" {
+			calls = append(calls, addZonesFirst(c, observed.GetLocations())...)
+		} else {
+			calls = append(calls, c)
+		}
 	}
 	return calls
 }
@@ -215,17 +219,25 @@ func guard(request proto.Message, observed *containerpb.Cluster) {
 	}
 }
 
-// addZonesFirst splits a move in two, as GKE does not add and remove zones in one call.
+// addZonesFirst splits a move in two. For a cluster, GKE does not add and remove zones in one call.
+// For a pool it would drain the old zone before traffic can reach the new one.
 func addZonesFirst(move Call, current []string) []Call {
-	wanted := move.Request.(*containerpb.UpdateClusterRequest).GetUpdate().GetDesiredLocations()
+	wanted := *zonesIn(move.Request)
 	both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(current, wanted))))
 	if len(both) == len(current) || len(both) <= len(wanted) {
 		return []Call{move}
 	}
 	add := move
 	add.Request = proto.Clone(move.Request)
-	add.Request.(*containerpb.UpdateClusterRequest).Update.DesiredLocations = both
+	*zonesIn(add.Request) = both
 	return []Call{add, move}
+}
+
+func zonesIn(request proto.Message) *[]string {
+	if pool, ok := request.(*containerpb.UpdateNodePoolRequest); ok {
+		return &pool.Locations
+	}
+	return &request.(*containerpb.UpdateClusterRequest).Update.DesiredLocations
 }
 
 // podRangeCalls sends only the ranges that come or go, each way in its own field.

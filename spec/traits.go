@@ -94,7 +94,7 @@ var traitRows = []struct {
 		f.reserved = func(key string) bool { return isSandboxLabel(key) || key == PoolLabel }
 	}},
 	{`podRangeNames additionalIpRangesConfigs gcePersistentDiskCsiDriverConfig.enabled`, func(f *field) { f.afterCreate = true }},
-	{`Cluster.locations initialClusterVersion`, func(f *field) { f.stepwise = true }},
+	{`Cluster.locations NodePool.locations initialClusterVersion`, func(f *field) { f.stepwise = true }},
 }
 
 // absentMeans is keyed by endings too. A plain bool that is missing from a block that is there is

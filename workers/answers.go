@@ -48,6 +48,8 @@ func (w *Workers) consult(ctx context.Context, within *inside, input *plan.Input
 			input.Facts[question] = answers[i]
 			if watched, ok := answers[i].Value.(watched); ok {
 				input.Facts[plan.AskKube{}], input.Facts[plan.AskServices{}] = plan.Answer{Value: watched.kube}, plan.Answer{Value: watched.services}
+			} else if question == (plan.FollowServices{}) && answers[i].Err == nil {
+				input.Facts[plan.AskServices{}] = answers[i]
 			}
 		}
 		input.Now = w.config.Now()
@@ -172,13 +174,16 @@ func (in *inside) answer(ctx context.Context, cluster *containerpb.Cluster, ques
 		}
 		return watched{objects, services}, nil
 	}
+	if question == (plan.FollowServices{}) {
+		return client.FollowServices(ctx, in.changed)
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	switch q := question.(type) {
 	case plan.AskServices:
 		return client.Services(ctx)
 	case plan.AskDeployments:
-		return client.Deployments(ctx)
+		return client.Deployments(ctx, q.Name)
 	case plan.AskVolumes:
 		return client.Volumes(ctx)
 	case plan.AskOccupants:
@@ -202,9 +207,16 @@ func (in *inside) remember(facts plan.Facts) {
 	}
 }
 
-func (in *inside) stopWatching() {
-	if in.usual = nil; in.client != nil {
+// keepWatches ends those that a decision has no use for.
+func (in *inside) keepWatches(decision plan.Decision) {
+	if !decision.Watching {
+		in.usual = nil
+	}
+	if in.client != nil && !decision.Watching {
 		in.client.StopWatching()
+	}
+	if in.client != nil && !decision.Following {
+		in.client.StopFollowing()
 	}
 }
 

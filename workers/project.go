@@ -66,7 +66,10 @@ func (p *project) renew(trusted time.Time) bool {
 func (p *project) stopIfIdle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	idle := len(p.runners) == 0 && p.checking == nil
+	idle := p.checking == nil
+	for _, r := range p.runners {
+		idle = idle && r.dormant.Load()
+	}
 	if idle {
 		p.stop(errLeaseOver)
 	}

@@ -43,6 +43,7 @@ type runner struct {
 	woken      chan struct{}
 	causes     atomic.Uint32
 	wantsClaim atomic.Bool
+	dormant    atomic.Bool
 
 	// stored and reading are nil when they have to be read.
 	stored  *record.Cluster
@@ -66,6 +67,8 @@ type rest struct {
 	least, most time.Duration
 	// idle means that there is nothing to wait for.
 	idle bool
+	// dormant means that there is no work, but a watch to keep.
+	dormant bool
 }
 
 func (r *runner) wake(why cause) {
@@ -82,7 +85,9 @@ func (r *runner) run() {
 		if (next.idle || r.ctx.Err() != nil) && r.retire(r) {
 			return
 		}
+		r.dormant.Store(next.dormant)
 		r.pause(next)
+		r.dormant.Store(false)
 	}
 }
 
@@ -150,9 +155,7 @@ func everything[K any](K, time.Time) bool { return true }
 func (r *runner) await(decision plan.Decision) rest {
 	r.wantsClaim.Store(decision.WantsClaim)
 	r.cloud.gke.Await(r, r.name, decision.Operations, func() { r.wake(reread) })
-	if !decision.Watching {
-		r.inside.stopWatching()
-	}
+	r.inside.keepWatches(decision)
 	switch {
 	case slices.Contains(decision.Gone, r.name):
 		r.stored = nil
@@ -160,6 +163,9 @@ func (r *runner) await(decision plan.Decision) rest {
 		return rest{most: min(decision.RetryAt.Sub(r.config.Now()), longestWait)}
 	case decision.After.Resource.GetReconciling() || decision.Watching || len(decision.Operations) > 0:
 		return rest{most: longestWait}
+	case decision.Following:
+		// The drift check comes sooner.
+		return rest{most: 2 * r.config.Resync, dormant: true}
 	}
 	return rest{idle: true}
 }

@@ -17,6 +17,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -43,9 +44,8 @@ type Client struct {
 	core, apps, policy *rest.RESTClient
 	closeIdle          func()
 	evictions          pace
-
-	mu    sync.Mutex
-	watch *watcher
+	// whole mirrors all that a drain needs, and negs only the Services.
+	whole, negs slot
 }
 
 // Connect returns a client of a cluster. It dials at the first call.
@@ -111,6 +111,7 @@ func restClient(httpClient *http.Client, host, apiPath string, version schema.Gr
 // Close ends any watch, and the connection.
 func (c *Client) Close() {
 	c.StopWatching()
+	c.StopFollowing()
 	c.closeIdle()
 }
 
@@ -180,9 +181,13 @@ func (c *Client) uid(ctx context.Context) (string, error) {
 	return string(system.UID), err
 }
 
-// Deployments lists the cluster's Deployments.
-func (c *Client) Deployments(ctx context.Context) ([]*appsv1.Deployment, error) {
-	items, _, err := list[*appsv1.Deployment](ctx, source{c.apps, "deployments"})
+// Deployments lists the cluster's Deployments, or only those of one name.
+func (c *Client) Deployments(ctx context.Context, name string) ([]*appsv1.Deployment, error) {
+	var params []string
+	if name != "" {
+		params = []string{"fieldSelector", fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+	}
+	items, _, err := list[*appsv1.Deployment](ctx, source{c.apps, "deployments"}, params...)
 	return sortedByName(items), err
 }
 

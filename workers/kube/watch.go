@@ -38,7 +38,9 @@ type watcher struct {
 	stop    context.CancelCauseFunc
 	running sync.WaitGroup
 	changed func()
-	kubeUID string
+	// annotation, if set, is the only thing whose changes are told.
+	annotation string
+	kubeUID    string
 
 	mu sync.Mutex
 	// stirred is closed at the next change, while a write waits for its echo.
@@ -63,23 +65,53 @@ func keyOf(object metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
+// slot holds a watcher, and replaces one that has failed.
+type slot struct {
+	mu      sync.Mutex
+	current *watcher
+}
+
+// running returns the slot's watcher, or else starts the one given.
+func (s *slot) running(ctx context.Context, c *Client, w *watcher, mirror func(*watcher, context.Context, *Client) error) (*watcher, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil && s.current.ctx.Err() == nil {
+		return s.current, nil
+	}
+	// client-go logs a watch's end unless the context has a logger.
+	w.ctx, w.stop = context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
+	ctx, cancel := context.WithTimeout(w.ctx, listTimeout)
+	defer cancel()
+	var err error
+	if w.kubeUID, err = c.uid(ctx); err == nil {
+		err = mirror(w, ctx, c)
+	}
+	if err != nil {
+		w.stop(err)
+		w.running.Wait()
+		return nil, context.Cause(w.ctx)
+	}
+	s.current = w
+	return w, nil
+}
+
+func (s *slot) clear() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil {
+		s.current.stop(context.Canceled)
+		s.current.running.Wait()
+		s.current = nil
+	}
+}
+
 // Watch returns what runs in the cluster. The first call starts watches, which last until ctx ends or
 // StopWatching, and call changed at every change and if they fail. The objects must not be changed.
 func (c *Client) Watch(ctx context.Context, changed func()) (*plan.Kube, *plan.Services, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.watch == nil || c.watch.ctx.Err() != nil {
-		w := &watcher{changed: changed, evicting: map[types.UID]bool{}}
-		// client-go logs a watch's end unless the context has a logger.
-		w.ctx, w.stop = context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
-		if err := w.start(c); err != nil {
-			w.stop(err)
-			w.running.Wait()
-			return nil, nil, context.Cause(w.ctx)
-		}
-		c.watch = w
+	w, err := c.whole.running(ctx, c, &watcher{changed: changed, evicting: map[types.UID]bool{}}, (*watcher).mirrorAll)
+	if err != nil {
+		return nil, nil, err
 	}
-	w := c.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return &plan.Kube{
@@ -88,21 +120,27 @@ func (c *Client) Watch(ctx context.Context, changed func()) (*plan.Kube, *plan.S
 	}, &plan.Services{KubeUID: w.kubeUID, Items: w.services.items()}, nil
 }
 
-// StopWatching ends the watches, if there are any.
-func (c *Client) StopWatching() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.watch != nil {
-		c.watch.stop(context.Canceled)
-		c.watch.running.Wait()
-		c.watch = nil
+// FollowServices is Watch for the Services alone, until StopFollowing. Only changes to their NEGs are told.
+func (c *Client) FollowServices(ctx context.Context, changed func()) (*plan.Services, error) {
+	w, err := c.negs.running(ctx, c, &watcher{changed: changed, annotation: plan.NEGStatusAnnotation}, (*watcher).mirrorServices)
+	if err != nil {
+		return nil, err
 	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return &plan.Services{KubeUID: w.kubeUID, Items: w.services.items()}, nil
 }
 
+// StopWatching ends what Watch began, if anything.
+func (c *Client) StopWatching() { c.whole.clear() }
+
+// StopFollowing ends what FollowServices began, if anything.
+func (c *Client) StopFollowing() { c.negs.clear() }
+
 func (c *Client) watcher() *watcher {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.watch
+	c.whole.mu.Lock()
+	defer c.whole.mu.Unlock()
+	return c.whole.current
 }
 
 // fail ends the watches, and has the caller look again.
@@ -114,16 +152,15 @@ func (w *watcher) fail(err error) {
 	}
 }
 
-func (w *watcher) start(c *Client) (err error) {
-	ctx, cancel := context.WithTimeout(w.ctx, listTimeout)
-	defer cancel()
-	if w.kubeUID, err = c.uid(ctx); err != nil {
-		return err
-	}
+func (w *watcher) mirrorServices(ctx context.Context, c *Client) error {
+	return follow(ctx, w, &w.services, source{c.core, "services"})
+}
+
+func (w *watcher) mirrorAll(ctx context.Context, c *Client) error {
 	lists, ctx := errgroup.WithContext(ctx)
 	lists.Go(func() error { return follow(ctx, w, &w.nodes, source{c.core, "nodes"}) })
 	lists.Go(func() error { return follow(ctx, w, &w.pods, source{c.core, "pods"}) })
-	lists.Go(func() error { return follow(ctx, w, &w.services, source{c.core, "services"}) })
+	lists.Go(func() error { return w.mirrorServices(ctx, c) })
 	lists.Go(func() error { return follow(ctx, w, &w.volumes, source{c.core, "persistentvolumes"}) })
 	lists.Go(func() error { return follow(ctx, w, &w.budgets, source{c.policy, "poddisruptionbudgets"}) })
 	lists.Go(func() error { return follow(ctx, w, &w.deployments, source{c.apps, "deployments"}) })
@@ -179,6 +216,8 @@ func apply[T metav1.Object](w *watcher, into mirror[T], stream watch.Interface, 
 			continue
 		}
 		w.mu.Lock()
+		old, known := into[keyOf(object)]
+		told := w.annotation == "" || known && old.GetAnnotations()[w.annotation] != object.GetAnnotations()[w.annotation]
 		if event.Type == watch.Deleted {
 			delete(into, keyOf(object))
 		} else {
@@ -189,7 +228,9 @@ func apply[T metav1.Object](w *watcher, into mirror[T], stream watch.Interface, 
 			w.stirred = nil
 		}
 		w.mu.Unlock()
-		w.changed()
+		if told {
+			w.changed()
+		}
 	}
 	return w.ctx.Err()
 }

@@ -20,8 +20,7 @@ import (
 )
 
 const (
-	autonegAnnotation   = "controller.autoneg.dev/neg"
-	negStatusAnnotation = "cloud.google.com/neg-status"
+	autonegAnnotation = "controller.autoneg.dev/neg"
 	// mostBindings bounds the calls to Compute that one Service can cause.
 	mostBindings = 100
 )
@@ -47,6 +46,11 @@ func (b *binding) group(zone string) string {
 
 func (b *binding) backend(zone string) record.Backend {
 	return record.Backend{BackendService: b.backendService, Group: b.group(zone), Service: b.service, Port: b.port}
+}
+
+// bindingOf returns as much of a binding as one of its backends tells.
+func bindingOf(backend record.Backend) *binding {
+	return &binding{project: record.Project(backend.Group), service: backend.Service, port: backend.Port, backendService: backend.BackendService, neg: path.Base(backend.Group)}
 }
 
 // key is what a backend keeps when its cluster is made again, with other NEGs.
@@ -93,7 +97,7 @@ func indexBindings(project string, services []*corev1.Service) *bindings {
 			found.byKey[b.key()] = b
 		}
 		required := service.Spec.Selector
-		switch _, hasNEGs := service.Annotations[negStatusAnnotation]; {
+		switch _, hasNEGs := service.Annotations[NEGStatusAnnotation]; {
 		case len(required) == 0:
 		case len(own) > 0:
 			stated = append(stated, selection[[]*binding]{service.Namespace, labels.SelectorFromValidatedSet(required), required, own})
@@ -192,7 +196,7 @@ type negStatus struct {
 }
 
 func readNEGStatus(service *corev1.Service) (status negStatus, err error) {
-	if err := json.Unmarshal([]byte(cmp.Or(service.Annotations[negStatusAnnotation], "{}")), &status); err != nil {
+	if err := json.Unmarshal([]byte(cmp.Or(service.Annotations[NEGStatusAnnotation], "{}")), &status); err != nil {
 		return status, err
 	}
 	for _, name := range slices.Concat(status.Zones, slices.Sorted(maps.Values(status.NEGs))) {
@@ -212,7 +216,7 @@ func readBindings(project string, service *corev1.Service, text string) ([]*bind
 	}
 	status, err := readNEGStatus(service)
 	if err != nil {
-		return nil, fmt.Errorf("remove the annotation %s, for GKE to write it again: %w", negStatusAnnotation, err)
+		return nil, fmt.Errorf("remove the annotation %s, for GKE to write it again: %w", NEGStatusAnnotation, err)
 	}
 
 	// As in autoneg, a port that the Service lacks is passed over, and of two entries for one backend

@@ -14,7 +14,7 @@ const twoNEGs = `{"network_endpoint_groups": {"80": "neg-80", "443": "neg-443"},
 
 func annotatedService(annotation, status string) *corev1.Service {
 	return &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{autonegAnnotation: annotation, negStatusAnnotation: status}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{autonegAnnotation: annotation, NEGStatusAnnotation: status}},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}, {Port: 80}}},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -20,6 +21,7 @@ const (
 	defaultAutonegImage = "ghcr.io/googlecloudplatform/gke-autoneg-controller/gke-autoneg-controller:v2.0.1"
 	// autonegReplicas share a leader election, so that one is left while the other's node drains.
 	autonegReplicas = 2
+	autonegField    = "autoneg"
 )
 
 // autonegImage matches the controller in any registry, but not a tool that is merely named after it.
@@ -49,7 +51,21 @@ func (c *cluster) tendAutoneg() {
 		}
 	case wanted != nil && (installed == nil || *installed != *wanted):
 		c.installAutoneg(*wanted)
+	case wanted != nil && c.autonegDeleted() && c.drifted(autonegField, strconv.Quote(wanted.Namespace+"/"+wanted.Name), "null", true):
+		if c.installAutoneg(*wanted); !c.Memory.Autoneg.Complete {
+			c.mended(autonegField)
+		}
 	}
+}
+
+// autonegDeleted reports whether the Deployment that Windlass installed is known to be gone. It looks
+// only where autoneg has work, and not during a drain, which makes thousands of passes.
+func (c *cluster) autonegDeleted() bool {
+	if len(c.Memory.Traffic.Backends) == 0 || c.out.Watching {
+		return false
+	}
+	deployments, _, ok := ask[[]*appsv1.Deployment](c.pass, AskDeployments{Name: c.Memory.Autoneg.Name})
+	return ok && !slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool { return d.Namespace == c.Memory.Autoneg.Namespace })
 }
 
 func (c *cluster) installAutoneg(wanted record.Autoneg) {

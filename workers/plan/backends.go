@@ -66,10 +66,12 @@ func (c *cluster) register() {
 	defer done()
 	// Other work comes first, but a long wait must not leave a wiped backend off.
 	busy := len(c.out.Steps) > 0 || len(c.out.Operations) > 0 && len(c.Memory.Traffic.Backends) == 0
-	if c.out.Watching || !busy && c.mayHaveNEGs(aside) {
-		c.survey(aside)
-		c.syncBackends(aside)
+	if !c.out.Watching && (busy || !c.mayHaveNEGs(aside)) || !c.followNewZones() {
+		return
 	}
+	c.survey(aside)
+	c.syncBackends(aside)
+	c.awaitStatedNEGs()
 }
 
 // mayHaveNEGs saves connecting to every idle cluster: one list shows which of them have NEGs.

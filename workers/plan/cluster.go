@@ -197,8 +197,15 @@ func (c *cluster) update(work []spec.Difference) {
 		work = slices.DeleteFunc(work, isLocations)
 	}
 	want := c.Resource.GetSpec()
+	var kept []string
+	if slices.ContainsFunc(work, isLocations) {
+		kept = want.GetLocations()
+	}
 	for _, update := range spec.ClusterCalls(c.name, want, c.observed, work) {
 		if update.Disruption != spec.NoDisruption && (!c.quiet() || !c.inWindow(nodeDisruption)) {
+			continue
+		}
+		if update.Disruption == spec.RecreatesNodes && !c.mayRollNodes(kept, c.observed.GetNodePools()...) {
 			continue
 		}
 		if call := c.call("", update.Key, "UPDATE", "updating "+some(update.Paths), update.Request); call != nil {

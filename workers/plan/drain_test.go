@@ -105,7 +105,7 @@ func (d *midDrain) addService(app string, pods []*corev1.Pod) string {
 	d.services.Items = append(d.services.Items, &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: app, Annotations: map[string]string{
 			autonegAnnotation:   `{"backend_services": {"80": [{"name": "` + app + `", "max_rate_per_endpoint": 100}]}}`,
-			negStatusAnnotation: `{"network_endpoint_groups": {"80": "` + app + `"}, "zones": ["` + drainZone + `"]}`,
+			NEGStatusAnnotation: `{"network_endpoint_groups": {"80": "` + app + `"}, "zones": ["` + drainZone + `"]}`,
 		}},
 		Spec: corev1.ServiceSpec{Selector: map[string]string{"app": app}, Ports: []corev1.ServicePort{{Port: 80}}},
 	})

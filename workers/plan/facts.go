@@ -28,8 +28,11 @@ type (
 	AskOccupants struct{ Pool string }
 	// AskServices wants the cluster's *Services.
 	AskServices struct{}
-	// AskDeployments wants the cluster's []*appsv1.Deployment, without the cost of watching it.
-	AskDeployments struct{}
+	// FollowServices wants the same from a watch, which has a pass made when a Service's NEGs change.
+	FollowServices struct{}
+	// AskDeployments wants the cluster's []*appsv1.Deployment, without the cost of watching it. A Name
+	// narrows them to those that have it, in any namespace.
+	AskDeployments struct{ Name string }
 	// AskVolumes wants the cluster's []*corev1.PersistentVolume, likewise.
 	AskVolumes struct{}
 	// AskBackendService wants a *computepb.BackendService.
@@ -54,6 +57,7 @@ type (
 func (AskKube) about() string             { return "the cluster's control plane" }
 func (AskOccupants) about() string        { return "the cluster's control plane" }
 func (AskServices) about() string         { return "the cluster's Services" }
+func (FollowServices) about() string      { return "the cluster's Services" }
 func (AskDeployments) about() string      { return "the cluster's Deployments" }
 func (AskVolumes) about() string          { return "the cluster's volumes" }
 func (q AskBackendService) about() string { return "backend service " + q.Name }
@@ -94,8 +98,11 @@ const unreadableRetry = 5 * time.Second
 
 // ask returns the answer to q. With neither ok nor a failure, q has been put to the caller.
 func ask[T any](p *pass, q Question) (value T, failure *Failure, ok bool) {
-	if q == (AskKube{}) {
+	switch q.(type) {
+	case AskKube:
 		p.out.Watching = true
+	case FollowServices:
+		p.out.Following = true
 	}
 	answer, known := p.Facts[q]
 	switch {
@@ -123,7 +130,7 @@ func need[T any](s *subject, q Question) (T, bool) {
 func (s *subject) unreadable(q Question, failure *Failure) {
 	s.retryIn(unreadableRetry)
 	switch q.(type) {
-	case AskKube, AskOccupants, AskServices, AskDeployments, AskVolumes:
+	case AskKube, AskOccupants, AskServices, FollowServices, AskDeployments, AskVolumes:
 		s.block("CONTROL_PLANE_UNREACHABLE", "cannot read %s: %s. Allow external traffic on its DNS endpoint, "+
 			"or add Windlass to its authorized networks, and check Windlass's Kubernetes permissions", q.about(), failure.Message)
 	default:

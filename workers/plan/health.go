@@ -165,9 +165,9 @@ func (p *pool) bindingRouted(b *binding, zones []string) bool {
 	return true
 }
 
-func (p *pool) awaitNEG(b *binding, zone string) {
-	p.wait("NEG_NOT_REGISTERED", "waiting for the NEG of Service %s port %d in %s to be on backend service %s", b.service, b.port, zone, path.Base(b.backendService))
-	p.retryIn(balancerPoll)
+func (s *subject) awaitNEG(b *binding, zone string) {
+	s.wait("NEG_NOT_REGISTERED", "waiting for the NEG of Service %s port %d in %s to be on backend service %s", b.service, b.port, zone, path.Base(b.backendService))
+	s.retryIn(balancerPoll)
 }
 
 // forcedPast blocks on a fault that only a person can cure, unless the drain is forced.

@@ -63,6 +63,8 @@ type Decision struct {
 	Operations []string
 	// Watching is set while changes inside the cluster matter.
 	Watching bool
+	// Following is set while only the Services' NEGs do. That can last for good, and is not work.
+	Following bool
 	// WantsClaim is set while another cluster holds a claim that this one needs.
 	WantsClaim bool
 	// Wake names other records of the project that should have a pass once this one is saved.

@@ -41,19 +41,29 @@ func (p *pool) guardSuccessor(request *containerpb.NodePool) bool {
 	return ok
 }
 
-// bringsZone reports whether a GKE pool reaches a zone where some Service has no backend. It goes by
-// memory, so that a cluster with no backends can get nodes while its control plane is out of reach.
+// bringsZone reports whether a GKE pool reaches a zone where some Service has no backend.
 func (p *pool) bringsZone(nodePool *containerpb.NodePool) bool {
-	served := map[record.Backend][]string{}
-	for _, backend := range p.cluster.Memory.Traffic.Backends {
-		served[bindingKey(backend)] = append(served[bindingKey(backend)], Zone(backend.Group))
-	}
-	for _, zones := range served {
-		if beyond(p.zonesFor(nodePool), zones) {
+	return p.lacksBackend(p.zonesFor(nodePool))
+}
+
+// lacksBackend reports whether some Service has no backend in one of the zones. It goes by memory, so
+// that a cluster with no backends can get nodes while its control plane is out of reach.
+func (p *pass) lacksBackend(zones []string) bool {
+	for _, served := range p.servedZones() {
+		if beyond(zones, served) {
 			return true
 		}
 	}
 	return false
+}
+
+// servedZones returns the zones of the backends in memory, by the key of their binding.
+func (p *pass) servedZones() map[record.Backend][]string {
+	served := map[record.Backend][]string{}
+	for _, backend := range p.cluster.Memory.Traffic.Backends {
+		served[bindingKey(backend)] = append(served[bindingKey(backend)], Zone(backend.Group))
+	}
+	return served
 }
 
 // guardEmpty taints a member with no nodes, if its first would be in such a zone. It reports whether

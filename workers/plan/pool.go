@@ -331,7 +331,7 @@ func (p *pool) rollInPlace(m *member, work []spec.Difference) {
 	}
 	// GKE may bring nodes to a new zone, whose NEG has to be registered while it works.
 	_, _, _ = ask[*Kube](p.pass, AskKube{})
-	if p.Memory.Call == nil && p.inWindow(nodeDisruption) {
+	if p.Memory.Call == nil && p.inWindow(nodeDisruption) && p.mayRollNodes(p.want().GetLocations(), m.live) {
 		sent := proto.CloneOf(p.want())
 		sent.Version = &version
 		p.send(m, sent, work)

@@ -94,6 +94,8 @@ const (
 	GKEPoolLabel = "cloud.google.com/gke-nodepool"
 	// CordonAnnotation tells our cordons from other people's, which a rollback must leave.
 	CordonAnnotation = "windlass/cordoned"
+	// NEGStatusAnnotation is where GKE lists a Service's NEGs and their zones.
+	NEGStatusAnnotation = "cloud.google.com/neg-status"
 	// RestartAnnotation is the one that `kubectl rollout restart` sets.
 	RestartAnnotation = "kubectl.kubernetes.io/restartedAt"
 

@@ -1671,8 +1671,8 @@ type ResumeRequest struct {
 	// For the drain under way: skip preflight, turn automatic rollback off, and delete the pods that
 	// could never be evicted. Others move within their budgets until the drain stalls, and are then
 	// deleted too. Requests may fail. New nodes are still awaited. On a cluster in AWAITING_WORKLOADS,
-	// stop waiting for its Services. On a new pool, lift the taint windlass/unrouted without waiting for
-	// its NEGs. Needs the admin role.
+	// stop waiting for its Services. Outside a rotation, stop waiting for a new zone's NEGs. Needs the
+	// admin role.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Do not wait for the maintenance window.
 	IgnoreWindow bool `protobuf:"varint,4,opt,name=ignore_window,json=ignoreWindow,proto3" json:"ignore_window,omitempty"`

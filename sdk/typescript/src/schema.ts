@@ -8450,8 +8450,8 @@ export interface operations {
                      * @description For the drain under way: skip preflight, turn automatic rollback off, and delete the pods that
                      *     could never be evicted. Others move within their budgets until the drain stalls, and are then
                      *     deleted too. Requests may fail. New nodes are still awaited. On a cluster in AWAITING_WORKLOADS,
-                     *     stop waiting for its Services. On a new pool, lift the taint windlass/unrouted without waiting for
-                     *     its NEGs. Needs the admin role.
+                     *     stop waiting for its Services. Outside a rotation, stop waiting for a new zone's NEGs. Needs the
+                     *     admin role.
                      */
                     force?: boolean;
                     /** @description Do not wait for the maintenance window. */
@@ -8974,8 +8974,8 @@ export interface operations {
                      * @description For the drain under way: skip preflight, turn automatic rollback off, and delete the pods that
                      *     could never be evicted. Others move within their budgets until the drain stalls, and are then
                      *     deleted too. Requests may fail. New nodes are still awaited. On a cluster in AWAITING_WORKLOADS,
-                     *     stop waiting for its Services. On a new pool, lift the taint windlass/unrouted without waiting for
-                     *     its NEGs. Needs the admin role.
+                     *     stop waiting for its Services. Outside a rotation, stop waiting for a new zone's NEGs. Needs the
+                     *     admin role.
                      */
                     force?: boolean;
                     /** @description Do not wait for the maintenance window. */
