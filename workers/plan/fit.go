@@ -10,7 +10,6 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"github.com/go-logr/logr"
-	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,12 +20,13 @@ import (
 )
 
 // room is an amount of a node's resources.
-type room struct{ milliCPU, memory, pods int64 }
+type room struct{ milliCPU, memory, pods, gpus int64 }
 
 func (r room) plus(other room, times int64) room {
-	return room{r.milliCPU + other.milliCPU*times, r.memory + other.memory*times, r.pods + other.pods*times}
+	return room{r.milliCPU + other.milliCPU*times, r.memory + other.memory*times, r.pods + other.pods*times, r.gpus + other.gpus*times}
 }
 
+// holds leaves GPUs aside: they have checks of their own.
 func (r room) holds(other room) bool {
 	return r.milliCPU >= other.milliCPU && r.memory >= other.memory && r.pods >= other.pods
 }
@@ -36,7 +36,7 @@ func (r room) String() string {
 }
 
 func roomOf(list corev1.ResourceList, pods int64) room {
-	return room{list.Cpu().MilliValue(), list.Memory().Value(), pods}
+	return room{list.Cpu().MilliValue(), list.Memory().Value(), pods, gpusIn(list)}
 }
 
 func requests(pods ...*corev1.Pod) (sum room) {
@@ -54,8 +54,12 @@ type berth struct {
 }
 
 func (w *workloads) berthOf(node *corev1.Node) berth {
-	allocatable := node.Status.Allocatable
-	return berth{node, roomOf(allocatable, allocatable.Pods().Value()).plus(requests(w.resident[node.Name]...), -1)}
+	offered := roomOf(node.Status.Allocatable, node.Status.Allocatable.Pods().Value())
+	if offered.gpus == 0 && node.Labels[gpuModelLabel] != "" {
+		// Its driver may still be on its way.
+		offered.gpus = uncounted
+	}
+	return berth{node, offered.plus(requests(w.resident[node.Name]...), -1)}
 }
 
 // refuges returns the nodes that stay and take pods.
@@ -66,11 +70,16 @@ func (p *pool) refuges(kube *Kube, leaving []*corev1.Node) []*corev1.Node {
 	})
 }
 
-// futureBerths foresees the successor's nodes, one for each zone, from an old node.
+// futureBerths foresees a pool's new nodes, one for each zone, from a node of that pool or another.
 func (p *pool) futureBerths(w *workloads, sample *corev1.Node, next *containerpb.NodePool) ([]berth, bool) {
 	old := p.members[0].live
 	if live := p.livePool(sample.Labels[GKEPoolLabel]); live != nil {
 		old = live
+	}
+	old, oldKnown := p.withBuiltInGPUs(old)
+	next, nextKnown := p.withBuiltInGPUs(next)
+	if !oldKnown || !nextKnown {
+		return nil, false
 	}
 	offered := w.berthOf(sample).room
 	if machineType(old) != machineType(next) {
@@ -79,8 +88,8 @@ func (p *pool) futureBerths(w *workloads, sample *corev1.Node, next *containerpb
 			return nil, false
 		}
 		offered = allocatable(machine).plus(requests(w.resident[sample.Name]...), -1)
-		next = withBuiltInGPUs(next, machine)
 	}
+	offered.gpus = futureGPUs(sample, old, next) - requests(w.resident[sample.Name]...).gpus
 	offered.pods = podsPerNode(next, p.observed) - int64(len(w.resident[sample.Name]))
 
 	var berths []berth
@@ -92,21 +101,6 @@ func (p *pool) futureBerths(w *workloads, sample *corev1.Node, next *containerpb
 		berths = append(berths, berth{node, offered})
 	}
 	return berths, true
-}
-
-// withBuiltInGPUs returns a pool as GKE would fill it in, when its machine type comes with GPUs.
-func withBuiltInGPUs(pool *containerpb.NodePool, machine *computepb.MachineType) *containerpb.NodePool {
-	if len(pool.GetConfig().GetAccelerators()) > 0 {
-		return pool
-	}
-	filled := proto.CloneOf(pool)
-	filled.Config = cmp.Or(filled.Config, &containerpb.NodeConfig{})
-	for _, accelerator := range machine.GetAccelerators() {
-		if kind := accelerator.GetGuestAcceleratorType(); strings.HasPrefix(kind, "nvidia-") {
-			filled.Config.Accelerators = append(filled.Config.Accelerators, &containerpb.AcceleratorConfig{AcceleratorType: kind})
-		}
-	}
-	return filled
 }
 
 // allocatable follows GKE's published reservations, which take a falling share of each further core and GiB.
@@ -161,12 +155,9 @@ func derivedLabels(pool *containerpb.NodePool) map[string]string {
 		"cloud.google.com/gke-preemptible":       when(config.GetPreemptible(), "true"),
 		"cloud.google.com/gke-provisioning":      cmp.Or(when(config.GetSpot(), "spot"), when(config.GetPreemptible(), "preemptible"), "standard"),
 		"sandbox.gke.io/runtime":                 when(config.GetSandboxConfig().GetType() == containerpb.SandboxConfig_GVISOR, "gvisor"),
-		"cloud.google.com/gke-accelerator":       "",
 		"iam.gke.io/gke-metadata-server-enabled": when(config.GetWorkloadMetadataConfig().GetMode() == containerpb.WorkloadMetadataConfig_GKE_METADATA, "true"),
 	}
-	for _, accelerator := range config.GetAccelerators() {
-		derived["cloud.google.com/gke-accelerator"] = accelerator.GetAcceleratorType()
-	}
+	maps.Copy(derived, gpuLabels(config))
 	return derived
 }
 
@@ -208,7 +199,7 @@ func futureTaints(next *containerpb.NodePool, hasPoolWithoutGPUs bool) (taints [
 			taints = append(taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule})
 		}
 	}
-	add(len(config.GetAccelerators()) > 0 && hasPoolWithoutGPUs, "nvidia.com/gpu", "present")
+	add(len(config.GetAccelerators()) > 0 && hasPoolWithoutGPUs, gpuResource, "present")
 	add(architecture(next) == "arm64" && config.GetTaintConfig().GetArchitectureTaintBehavior() != containerpb.TaintConfig_NONE, corev1.LabelArchStable, "arm64")
 	add(config.GetSandboxConfig().GetType() == containerpb.SandboxConfig_GVISOR, "sandbox.gke.io/runtime", "gvisor")
 	return taints
@@ -218,7 +209,17 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
 }
 
-// misfit says why a pod could not run on a kind of node, if it could not.
+// untolerated returns a taint that keeps a pod off a node, if there is one.
+func untolerated(pod *corev1.Pod, node *corev1.Node) *corev1.Taint {
+	for i, taint := range node.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, taint) {
+			return &node.Spec.Taints[i]
+		}
+	}
+	return nil
+}
+
+// misfit says why a pod could not run on a kind of node, GPUs aside, if it could not.
 func (p *pool) misfit(w *workloads, pod *corev1.Pod, b berth) (reason, message string) {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	if matches, _ := affinity.Match(b.node); !matches {
@@ -231,10 +232,8 @@ func (p *pool) misfit(w *workloads, pod *corev1.Pod, b berth) (reason, message s
 		}
 		return "NO_MATCHING_NODE", "its node selector or affinity matches no node that would remain; change that, or the pool's labels"
 	}
-	for _, taint := range b.node.Spec.Taints {
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, taint) {
-			return "TAINT_NOT_TOLERATED", fmt.Sprintf("it does not tolerate the taint %s; add a toleration, or drop the taint", taint.ToString())
-		}
+	if taint := untolerated(pod, b.node); taint != nil {
+		return "TAINT_NOT_TOLERATED", fmt.Sprintf("it does not tolerate the taint %s; add a toleration, or drop the taint", taint.ToString())
 	}
 	if needs := requests(pod); !b.room.holds(needs) {
 		return "POD_TOO_LARGE", fmt.Sprintf("it requests %s, and a node has %s; choose a larger machine type, or lower the requests", needs, b.room)

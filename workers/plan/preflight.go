@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,7 +45,9 @@ func (p *pool) preflight(kube *Kube, leaving []*corev1.Node, next *successor) bo
 		}
 	}
 	check := &preflight{pool: p, workloads: w, clean: true}
-	check.capacity(pods, refuges, next, berths)
+	if !check.roomForAll(kube, pods, leaving, refuges, next, berths) {
+		return false
+	}
 	berths = append(berths, kindsOf(w, refuges)...)
 	bindings, ok := p.bindings()
 	if !ok {
@@ -82,6 +85,8 @@ func samples(w *workloads, pods []*corev1.Pod) (picked []*corev1.Pod) {
 
 type preflight struct {
 	*pool
+	// outlook is empty unless some pod needs GPUs, or must keep apart from its replicas.
+	outlook
 	workloads *workloads
 	clean     bool
 	named     map[string]bool
@@ -118,7 +123,9 @@ func (c *preflight) placement(pod *corev1.Pod, berths []berth) {
 	for _, b := range berths {
 		next, message := c.misfit(c.workloads, pod, b)
 		if next == "" {
-			return
+			if next, message = "POD_TOO_LARGE", b.gpuShortage(pod); message == "" || c.othersGrowFor(pod) {
+				return
+			}
 		}
 		// The first kind of node is the successor's, whose trouble is the one to cure.
 		reason, why = cmp.Or(reason, next), cmp.Or(why, message)
@@ -138,18 +145,47 @@ func (c *preflight) eviction(pod *corev1.Pod) {
 	}
 }
 
+// roomForAll checks the pods together, and reports whether it could tell.
+func (c *preflight) roomForAll(kube *Kube, pods []*corev1.Pod, leaving, refuges []*corev1.Node, next *successor, future []berth) bool {
+	c.capacity(pods, refuges, next, future)
+	apart := c.keepingApart(pods)
+	withGPUs := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return requests(pod).gpus == 0 })
+	if len(apart)+len(withGPUs) == 0 {
+		return true
+	}
+	if !c.survey(kube, slices.Concat(apart, withGPUs), leaving, next, future) {
+		return false
+	}
+	c.gpuCapacity(withGPUs, refuges, next, future)
+	c.separation(apart)
+	return true
+}
+
 // capacity checks sums only: it is there to catch a pool that is plainly too small.
 func (c *preflight) capacity(pods []*corev1.Pod, refuges []*corev1.Node, next *successor, future []berth) {
-	var free room
+	free, bounded := c.freeRoom(pods, refuges, next, future, func(pod *corev1.Pod, b berth) bool {
+		reason, _ := c.misfit(c.workloads, pod, b)
+		return reason == ""
+	})
+	if bounded && len(future) > 0 && !next.autoscaling().GetEnabled() && next.size < next.originSize {
+		c.caution("FEWER_NODES", fmt.Sprintf("%d in place of %d", next.size, next.originSize))
+	}
+	if needs := requests(pods...); bounded && !free.holds(needs) {
+		c.clean = false
+		c.block("NOT_ENOUGH_ROOM", "the %s to move request %s, and the nodes that would remain have %s free for %d pods; "+
+			"raise nodeCount or the autoscaler's maximum, or choose a larger machine type", count(len(pods), "pod"), needs, free, max(0, free.pods))
+	}
+}
+
+// freeRoom adds up the successor at its largest, and what is free in other pools that one of the pods fits.
+// There is no bound to check if one of those is autoscaled, or if no node remains at all.
+func (c *preflight) freeRoom(pods []*corev1.Pod, refuges []*corev1.Node, next *successor, future []berth, fits func(*corev1.Pod, berth) bool) (free room, bounded bool) {
 	usable, kinds := map[string]bool{}, samples(c.workloads, pods)
 	for _, b := range kindsOf(c.workloads, refuges) {
 		name := b.node.Labels[GKEPoolLabel]
-		usable[name] = usable[name] || slices.ContainsFunc(kinds, func(pod *corev1.Pod) bool {
-			reason, _ := c.misfit(c.workloads, pod, b)
-			return reason == ""
-		})
+		usable[name] = usable[name] || slices.ContainsFunc(kinds, func(pod *corev1.Pod) bool { return fits(pod, b) })
 		if usable[name] && c.livePool(name).GetAutoscaling().GetEnabled() {
-			return
+			return room{}, false
 		}
 	}
 	for _, node := range refuges {
@@ -157,20 +193,19 @@ func (c *preflight) capacity(pods []*corev1.Pod, refuges []*corev1.Node, next *s
 			free = free.plus(c.workloads.berthOf(node).room, 1).plus(requests(c.workloads.onNode[node.Name]...), -1)
 		}
 	}
-	if next != nil && len(future) > 0 {
+	if len(future) > 0 {
 		most := next.size
-		if autoscaling := (&member{Member: next.member, live: next.request}).view().GetAutoscaling(); autoscaling.GetEnabled() {
+		if autoscaling := next.autoscaling(); autoscaling.GetEnabled() {
 			most = cmp.Or(autoscaling.GetTotalMaxNodeCount(), autoscaling.GetMaxNodeCount()*int32(len(future)))
-		} else if next.size < next.originSize {
-			c.caution("FEWER_NODES", fmt.Sprintf("%d in place of %d", next.size, next.originSize))
 		}
 		free = free.plus(future[0].room, int64(most))
 	}
-	if needs := requests(pods...); !free.holds(needs) && len(refuges)+len(future) > 0 {
-		c.clean = false
-		c.block("NOT_ENOUGH_ROOM", "the %s to move request %s, and the nodes that would remain have %s free for %d pods; "+
-			"raise nodeCount or the autoscaler's maximum, or choose a larger machine type", count(len(pods), "pod"), needs, free, max(0, free.pods))
-	}
+	return free, len(refuges)+len(future) > 0
+}
+
+// autoscaling is the successor's, once Windlass has let go of it.
+func (s *successor) autoscaling() *containerpb.NodePoolAutoscaling {
+	return (&member{Member: s.member, live: s.request}).view().GetAutoscaling()
 }
 
 var cautions = map[string]string{

@@ -112,6 +112,11 @@ func (p *pool) successorSize(old, next *containerpb.NodePool, oldNodes int32) (i
 		}
 		byMachine = max(float64(from.GetGuestCpus())/float64(to.GetGuestCpus()), float64(from.GetMemoryMb())/float64(to.GetMemoryMb()))
 	}
+	byGPUs, known := p.gpuRatio(old, next)
+	if !known {
+		return 0, false
+	}
+	byMachine = max(byMachine, byGPUs)
 	ratio := max(byMachine, byPods, 1)
 	if next.GetAutoscaling().GetEnabled() && byPods <= 1 {
 		// Fewer, larger machines will do: the autoscaler adds more if pod counts call for it.
