@@ -114,6 +114,10 @@ func (c *changes) endOperations(before, after *record.Cluster, pass record.Pass)
 		}
 	}
 	for _, outcome := range pass.Outcomes {
+		// Work that a deletion overtook has ended too, but it was not done.
+		if outcome.Error == nil && (after == nil || slices.Contains(pass.Gone, outcome.Target)) {
+			continue
+		}
 		c.end(outcome.Error, edit.ResourceIn(after, outcome.Target), `target = $5 AND generation <= $6`, outcome.Target, outcome.Through)
 	}
 	for _, name := range pass.Gone {

@@ -165,6 +165,21 @@ func TestGoneEndsEveryOperationAndKeepsHistory(t *testing.T) {
 	}
 }
 
+func TestOnlyTheDeletionSucceedsOnWhatIsGone(t *testing.T) {
+	f := setup(t)
+	name := f.create("p", "a")
+	lease := f.beat("one").Leases[0]
+	for _, target := range []string{name + "/nodePools/web", name} {
+		overtaken, deletion := f.write(name, target, "update", nil), f.write(name, target, "delete", nil)
+		f.ok(f.commit(lease, name, func(pass *record.Pass) {
+			pass.Gone, pass.Outcomes = []string{target}, []record.Outcome{{Target: target, Through: pass.After.Generation}}
+		}))
+		if codes.Code(f.operation(overtaken).GetError().GetCode()) != codes.Aborted || !f.operation(deletion).GetResponse().MessageIs(&emptypb.Empty{}) {
+			t.Errorf("%s: ended as %v, %v", target, f.operation(overtaken), f.operation(deletion))
+		}
+	}
+}
+
 func TestRestoredIsAWrite(t *testing.T) {
 	f := setup(t)
 	name := f.create("p", "a")
