@@ -59,11 +59,15 @@ func UpdateCluster(cluster *pb.Cluster, mask Mask, allowMissing bool) Edit {
 		if err != nil {
 			return err
 		}
+		pools, err := d.maskedPools(mask, cluster.GetNodePools())
+		if err != nil {
+			return err
+		}
 		differences, err := d.declareCluster(wanted)
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(d.checkNoReplacement(differences), d.declarePools(wanted.GetNodePools())); err != nil {
+		if err := cmp.Or(d.checkNoReplacement(differences), d.declarePools(pools)); err != nil {
 			return err
 		}
 		if d.After != d.before || !converged(stored.GetReconciling(), stored.GetStatus().GetState()) {
@@ -133,7 +137,7 @@ func unmet(edits []spec.Difference, matters func(spec.Difference) bool, current 
 // checkNoReplacement refuses an edit that only a new cluster could meet.
 func (d *draft) checkNoReplacement(edits []spec.Difference) error {
 	c := d.After
-	needsCluster := func(e spec.Difference) bool { return e.Class == spec.Replace && !unsent(c) }
+	needsCluster := func(e spec.Difference) bool { return e.Class == spec.Replace && !unsent(c) && onGKE(c.Resource) }
 	blocked := unmet(edits, needsCluster, func() ([]spec.Difference, bool) {
 		if observed := d.observed(); observed != nil {
 			return spec.Compare(c.Resource.GetSpec(), observed, c.Memory.Baseline), true
@@ -261,6 +265,10 @@ func checkInPlace(at string, p *record.Pool, edits []spec.Difference) error {
 	members := p.Memory.Members
 	if p.Resource.GetStrategy() != pb.NodePool_IN_PLACE || len(members) == 0 {
 		return nil
+	}
+	// The rotation would be dropped, and its operation succeed.
+	if p.Requests.Rotate > p.Memory.Finished {
+		return notNow("WORK_UNDER_WAY", at+"strategy", "pool %s has been asked to rotate, which IN_PLACE cannot do; wait for that, or roll it back", p.ID())
 	}
 	needsSuccessor := func(e spec.Difference) bool { return e.Class == spec.Rotate && !e.InPlace }
 	blocked := unmet(edits, needsSuccessor, func() ([]spec.Difference, bool) {

@@ -31,7 +31,7 @@ func (e Edit) Apply(before *record.Cluster, now time.Time) (Result, error) {
 	if err := d.applyInAnyCloud(e.apply); err != nil {
 		return Result{}, err
 	}
-	d.Done = d.After == before || d.Verb == "release"
+	d.Done = d.After == before || d.After == nil || d.Verb == "release"
 	return d.Result, nil
 }
 

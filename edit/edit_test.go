@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -113,30 +114,32 @@ func TestWhatEachStateAllows(t *testing.T) {
 		"to the value the cloud has": {nil, func(c *record.Cluster) {
 			c.Resource.Status.Observed, _ = anypb.New(&containerpb.Cluster{Network: "other"})
 		}, otherNetwork, ""},
-		"delete protected":             {nil, nil, deleteCluster, "DELETION_PROTECTED"},
-		"delete never created":         {nil, unsent, deleteCluster, ""},
-		"delete while in doubt":        {nil, func(c *record.Cluster) { c.Memory.CloudID, c.Memory.Doubt = "", &record.Doubt{} }, deleteCluster, "DELETION_PROTECTED"},
-		"replace protected":            {nil, nil, replace(`{}`), "DELETION_PROTECTED"},
-		"replace by Autopilot":         {edits{unprotect}, nil, replace(`{"spec": {"autopilot": {"enabled": true}}}`), "AUTOPILOT_HAS_NO_POOLS"},
-		"update while deleting":        {edits{unprotect, deleteCluster}, nil, observeOnly, "BEING_DELETED"},
-		"new pool while deleting":      {edits{unprotect, deleteCluster}, nil, createPool, "BEING_DELETED"},
-		"pause while deleting":         {edits{unprotect, deleteCluster}, nil, pause(cluster), ""},
-		"update a deleted pool":        {edits{deleteWeb}, nil, inPlace, "BEING_DELETED"},
-		"rotate when only observed":    {edits{observeOnly}, nil, rotate(web), "OBSERVE_ONLY"},
-		"drain when only observed":     {edits{observeOnly}, nil, drain, "OBSERVE_ONLY"},
-		"delete when only observed":    {edits{observeOnly, unprotect}, nil, deleteCluster, "OBSERVE_ONLY"},
-		"rotate in place":              {edits{inPlace}, nil, rotate(cluster), "NEEDS_ROTATION"},
-		"in place, which GKE can":      {edits{inPlace}, nil, updateWeb(`{"spec": {"config": {"machineType": "e2-medium"}}}`), ""},
-		"in place, which GKE cannot":   {edits{inPlace}, nil, updateWeb(`{"spec": {"config": {"serviceAccount": "a@p.iam.gserviceaccount.com"}}}`), "NEEDS_ROTATION"},
-		"roll back nothing":            {nil, nil, rollback(cluster), "NOTHING_TO_ROLL_BACK"},
-		"roll back a move":             {nil, moving, rollback(cluster), ""},
-		"roll back a deleted old pool": {nil, func(c *record.Cluster) { moving(c); c.Pools[1].Memory.Members[0].Deleting = true }, rollback(web), "NOTHING_TO_ROLL_BACK"},
-		"roll back a drain":            {edits{unprotect, deleteCluster}, tearing(record.Draining), rollback(cluster), ""},
-		"roll back a deletion":         {edits{unprotect, deleteCluster}, tearing(record.Deleting), rollback(cluster), "NOTHING_TO_ROLL_BACK"},
-		"release a moving pool":        {nil, moving, release(web), "WORK_UNDER_WAY"},
-		"release its cluster":          {nil, moving, release(cluster), "WORK_UNDER_WAY"},
-		"release another pool":         {nil, moving, release(cluster + "/nodePools/batch"), ""},
-		"release out of traffic":       {nil, func(c *record.Cluster) { c.Memory.Traffic.Shift = &record.Shift{} }, release(cluster), "WORK_UNDER_WAY"},
+		"delete protected":              {nil, nil, deleteCluster, "DELETION_PROTECTED"},
+		"delete never created":          {nil, unsent, deleteCluster, ""},
+		"delete while in doubt":         {nil, func(c *record.Cluster) { c.Memory.CloudID, c.Memory.Doubt = "", &record.Doubt{} }, deleteCluster, "DELETION_PROTECTED"},
+		"replace protected":             {nil, nil, replace(`{}`), "DELETION_PROTECTED"},
+		"replace by Autopilot":          {edits{unprotect}, nil, replace(`{"spec": {"autopilot": {"enabled": true}}}`), "AUTOPILOT_HAS_NO_POOLS"},
+		"update while deleting":         {edits{unprotect, deleteCluster}, nil, observeOnly, "BEING_DELETED"},
+		"new pool while deleting":       {edits{unprotect, deleteCluster}, nil, createPool, "BEING_DELETED"},
+		"pause while deleting":          {edits{unprotect, deleteCluster}, nil, pause(cluster), ""},
+		"update a deleted pool":         {edits{deleteWeb}, nil, inPlace, "BEING_DELETED"},
+		"rotate when only observed":     {edits{observeOnly}, nil, rotate(web), "OBSERVE_ONLY"},
+		"drain when only observed":      {edits{observeOnly}, nil, drain, "OBSERVE_ONLY"},
+		"delete when only observed":     {edits{observeOnly, unprotect}, nil, deleteCluster, "OBSERVE_ONLY"},
+		"rotate in place":               {edits{inPlace}, nil, rotate(cluster), "NEEDS_ROTATION"},
+		"in place, with a rotation due": {edits{rotate(web)}, nil, inPlace, "WORK_UNDER_WAY"},
+		"in place, after a rotation":    {edits{rotate(web)}, func(c *record.Cluster) { c.Pools[1].Memory.Finished = c.Generation }, inPlace, ""},
+		"in place, which GKE can":       {edits{inPlace}, nil, updateWeb(`{"spec": {"config": {"machineType": "e2-medium"}}}`), ""},
+		"in place, which GKE cannot":    {edits{inPlace}, nil, updateWeb(`{"spec": {"config": {"serviceAccount": "a@p.iam.gserviceaccount.com"}}}`), "NEEDS_ROTATION"},
+		"roll back nothing":             {nil, nil, rollback(cluster), "NOTHING_TO_ROLL_BACK"},
+		"roll back a move":              {nil, moving, rollback(cluster), ""},
+		"roll back a deleted old pool":  {nil, func(c *record.Cluster) { moving(c); c.Pools[1].Memory.Members[0].Deleting = true }, rollback(web), "NOTHING_TO_ROLL_BACK"},
+		"roll back a drain":             {edits{unprotect, deleteCluster}, tearing(record.Draining), rollback(cluster), ""},
+		"roll back a deletion":          {edits{unprotect, deleteCluster}, tearing(record.Deleting), rollback(cluster), "NOTHING_TO_ROLL_BACK"},
+		"release a moving pool":         {nil, moving, release(web), "WORK_UNDER_WAY"},
+		"release its cluster":           {nil, moving, release(cluster), "WORK_UNDER_WAY"},
+		"release another pool":          {nil, moving, release(cluster + "/nodePools/batch"), ""},
+		"release out of traffic":        {nil, func(c *record.Cluster) { c.Memory.Traffic.Shift = &record.Shift{} }, release(cluster), "WORK_UNDER_WAY"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := after(t, running(t), c.first...)
@@ -169,6 +172,27 @@ func TestAskingAgain(t *testing.T) {
 	tearing(record.Returning)(c)
 	if removal := after(t, c, replace(`{"spec": {"network": "other"}}`)).Requests.Removal; removal.Generation != 5 {
 		t.Errorf("a spec that comes too late needs its own replacement, not %+v", removal)
+	}
+}
+
+func TestARolloutsReplacementKeepsEachClustersOtherKeys(t *testing.T) {
+	c := after(t, running(t), unprotect, updateCluster(`{"spec": {"resourceLabels": {"own": "kept", "set": "old"}}}`))
+	rollout := parse(&pb.Rollout{}, `{"replace": {"spec": {"resourceLabels": {"set": "new"}}}}`)
+	step, _ := edit.RolloutStep(rollout, &pb.RolloutTarget{Cluster: cluster, ClusterUid: c.Resource.GetUid()})
+	got := after(t, c, step).Resource.GetSpec().GetResourceLabels()
+	if !cmp.Equal(got, map[string]string{"own": "kept", "set": "new"}) || c.Resource.GetSpec().GetResourceLabels()["set"] != "old" {
+		t.Errorf("the labels are %v, and were %v", got, c.Resource.GetSpec().GetResourceLabels())
+	}
+}
+
+func TestRefusalsPointToWhatWorks(t *testing.T) {
+	if _, err := rollback(cluster).Apply(after(t, running(t), drain), time.Now()); err == nil || !strings.Contains(err.Error(), "undrain") {
+		t.Errorf("rolling back a drain: %v", err)
+	}
+	onAWS := running(t)
+	onAWS.Resource, onAWS.Pools = parse(&pb.Cluster{}, `{"name": "`+cluster+`", "awsSpec": {}}`), nil
+	if _, err := updateCluster(`{"spec": {"network": "other"}}`).Apply(onAWS, time.Now()); err == nil || !strings.Contains(err.Error(), "give only awsSpec") {
+		t.Errorf("a GKE spec on AWS: %v", err)
 	}
 }
 

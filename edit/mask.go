@@ -13,6 +13,8 @@ type Mask struct {
 	Paths []string
 	// FromBody marks paths that were derived from a JSON body, where {} asks for no field to go.
 	FromBody bool
+	// keepKeys has a mask with no paths add to each map, and not write it whole.
+	keepKeys bool
 }
 
 // fieldPath is a resolved path of a Mask.
@@ -60,7 +62,7 @@ func resolve(message protoreflect.MessageDescriptor, text string) (path fieldPat
 func apply[M proto.Message](mask Mask, stored, update M) (M, error) {
 	result := proto.CloneOf(stored)
 	if len(mask.Paths) == 0 {
-		overlay(result.ProtoReflect(), update.ProtoReflect())
+		overlay(result.ProtoReflect(), update.ProtoReflect(), mask.keepKeys)
 	}
 	everything := false
 	for _, text := range mask.Paths {
@@ -81,11 +83,16 @@ func apply[M proto.Message](mask Mask, stored, update M) (M, error) {
 }
 
 // overlay writes each value, list and map that is set.
-func overlay(to, from protoreflect.Message) {
+func overlay(to, from protoreflect.Message, keepKeys bool) {
 	for field, value := range from.Range {
-		if isBlock(field) {
-			overlay(to.Mutable(field).Message(), value.Message())
-		} else {
+		switch {
+		case isBlock(field):
+			overlay(to.Mutable(field).Message(), value.Message(), keepKeys)
+		case field.IsMap() && keepKeys:
+			for key, entry := range value.Map().Range {
+				to.Mutable(field).Map().Set(key, entry)
+			}
+		default:
 			to.Set(field, value)
 		}
 	}
@@ -107,7 +114,7 @@ func (p fieldPath) copy(to, from protoreflect.Message, merge bool) {
 	case !from.Has(field):
 		to.Clear(field)
 	case merge && isBlock(field):
-		overlay(to.Mutable(field).Message(), from.Get(field).Message())
+		overlay(to.Mutable(field).Message(), from.Get(field).Message(), false)
 	default:
 		to.Set(field, from.Get(field))
 	}

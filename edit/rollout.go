@@ -124,7 +124,7 @@ func replaceOver(cluster string, change *pb.Rollout_Replace) Edit {
 	}
 	replace := e.apply
 	e.apply = func(d *draft) (err error) {
-		if request.Spec, err = apply(Mask{}, cmp.Or(d.before.Resource.GetSpec(), &gkev1.Cluster{}), change.GetSpec()); err != nil {
+		if request.Spec, err = apply(Mask{keepKeys: true}, cmp.Or(d.before.Resource.GetSpec(), &gkev1.Cluster{}), change.GetSpec()); err != nil {
 			return err
 		}
 		return replace(d)

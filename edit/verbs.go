@@ -146,6 +146,9 @@ func Rollback(request *pb.RollbackRequest) Edit {
 			rollBack(&p.Requests.Controls)
 			possible = possible || p.CanRollBack()
 		}
+		if !possible && !IsPool(d.target) && d.before.Requests.Drained {
+			return notNow("NOTHING_TO_ROLL_BACK", "", "a drain is not rolled back; to bring the traffic of %s back, use `windlass undrain` (:undrain)", d.target)
+		}
 		if !possible {
 			return notNow("NOTHING_TO_ROLL_BACK", "", "%s has nothing under way that can still be undone; to go back to an earlier declaration, use `windlass restore` (:restore)", d.target)
 		}

@@ -28,9 +28,12 @@ var cures = []struct {
 	{regexp.MustCompile(`google\.protobuf\.Duration|time: .* duration`), `give seconds, such as "300s"`},
 	{regexp.MustCompile(`strconv\.ParseBool`), "give true or false"},
 	{regexp.MustCompile(`strconv\.ParseInt`), "give a whole number within the field's range"},
-	{regexp.MustCompile(`is not a valid value`), "give one of the names in /openapi.json, in capitals"},
+	{regexp.MustCompile(`is not a valid value|invalid value for enum field`), "give one of the names in /openapi.json, in capitals"},
 	{regexp.MustCompile(`unknown field "(validateOnly|requestId|updateMask|allowMissing|(cluster|nodePool|rollout)Id)"`), "if this call takes it, give it in the URL's query"},
-	{regexp.MustCompile(`unknown field "(cluster|nodePool|rollout|fleet)"`), "the body is the resource itself, with nothing around it"},
+	{regexp.MustCompile(`unknown field "(cluster|nodePool|rollout|fleet)"`), "put its fields in the body itself, with nothing around them"},
+	{regexp.MustCompile(`string field value: null$`), "to remove one key, leave it out of the body and name it in updateMask, as in labels.KEY"},
+	{regexp.MustCompile(`string field \w+: (-?[0-9]|true$|false$)`), "put it in quotes"},
+	{regexp.MustCompile(`unexpected token \[$`), "this is not a list; /openapi.json gives its type"},
 	{regexp.MustCompile(`^invalid character|^unexpected (EOF|data)`), "the body must be one JSON object"},
 }
 

@@ -16,7 +16,12 @@ func TestMistakesOverRESTChangeNothingAndNameTheCure(t *testing.T) {
 		{"GET", cluster + ":rotate", "", "name", "need POST"},
 		{"POST", cluster + ":rotate?validateOnly", "", "validateOnly", "true or false"},
 		{"PATCH", cluster, `{"validateOnly": true}`, "validateOnly", "URL's query"},
-		{"PATCH", cluster, `{"cluster": {}}`, "cluster", "the resource itself"},
+		{"PATCH", cluster, `{"cluster": {}}`, "cluster", "nothing around"},
+		{"POST", cluster + ":replace", `{"cluster": {}}`, "cluster", "nothing around"},
+		{"PATCH", cluster, `{"labels": {"env": null}}`, "labels.env", "updateMask"},
+		{"PATCH", pool, `{"maxSurge": 1}`, "maxSurge", "in quotes"},
+		{"PATCH", pool, `{"strategy": "in_place"}`, "strategy", "capitals"},
+		{"PATCH", cluster, `{"nodePools": [{"name": "web"}]}`, "nodePools", "not a list"},
 		{"PATCH", cluster, `labels: {}`, "", "one JSON object"},
 		{"GET", parent + "/clusters?pageSize=all", "", "pageSize", "whole number"},
 		{"GET", cluster + "?view=basic", "", "view", "capitals"},
@@ -31,6 +36,6 @@ func TestMistakesOverRESTChangeNothingAndNameTheCure(t *testing.T) {
 	if f.stored() != before {
 		t.Error("a refused request changed something")
 	}
-	f.expect(f.must("GET", "projects/p/auditEntries", ""), "auditEntries.3.method", "Rotate", "auditEntries.3.resource", cluster)
+	f.expect(f.must("GET", "projects/p/auditEntries", ""), "auditEntries.8.method", "Rotate", "auditEntries.8.resource", cluster)
 	f.must("PATCH", cluster, "\ufeff"+`{"name": "`+cluster+`", "labels": {"a": "b"}}`)
 }

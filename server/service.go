@@ -23,7 +23,11 @@ func (s *service) CreateCluster(ctx context.Context, r *pb.CreateClusterRequest)
 }
 
 func (s *service) UpdateCluster(ctx context.Context, r *pb.UpdateClusterRequest) (*operation, error) {
-	return s.write(ctx, r, edit.UpdateCluster(r.GetCluster(), maskOf(ctx, r.GetUpdateMask()), r.GetAllowMissing()))
+	mask, err := clusterMask(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return s.write(ctx, r, edit.UpdateCluster(r.GetCluster(), mask, r.GetAllowMissing()))
 }
 
 func (s *service) DeleteCluster(ctx context.Context, r *pb.DeleteClusterRequest) (*operation, error) {

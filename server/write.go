@@ -12,7 +12,6 @@ import (
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
-	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
@@ -64,11 +63,6 @@ func checkRequestID(id string) error {
 		return edit.Invalid("requestId", "give up to %d printable ASCII characters, such as a UUID", maxRequestID)
 	}
 	return nil
-}
-
-func maskOf(ctx context.Context, mask *fieldmaskpb.FieldMask) edit.Mask {
-	rest := restCallOf(ctx)
-	return edit.Mask{Paths: mask.GetPaths(), FromBody: rest != nil && !rest.query.Has("updateMask") && !rest.query.Has("update_mask")}
 }
 
 // write saves an edit, or previews it.
@@ -140,6 +134,9 @@ func (s *service) preview(ctx context.Context, w store.Write, change func(*recor
 func (s *service) plan(ctx context.Context, target string, result edit.Result) (*pb.Plan, error) {
 	if result.Verb == "release" {
 		return &pb.Plan{Actions: []string{"forget " + target + ", and leave it running"}}, nil
+	}
+	if result.After == nil && len(result.Dropped) > 0 {
+		return &pb.Plan{Actions: []string{"forget " + target + ", which Windlass never made in the cloud"}}, nil
 	}
 	if result.After == nil {
 		return &pb.Plan{}, nil

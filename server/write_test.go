@@ -80,6 +80,55 @@ func TestMasks(t *testing.T) {
 	f.expect(f.must("PATCH", "fleet", `{"paused": false}`), "paused", "false")
 }
 
+func TestMasksReachIntoTheClustersPools(t *testing.T) {
+	f := setup(t)
+	f.create()
+	const config = `{"machineType":"e2-small","spot":false}`
+	for _, step := range [][5]string{
+		{"", `{"nodePools": {"web": {"nodeCount": 3, "soak": "5s"}}}`, "3", "5s", config},
+		{"", `{"nodePools": {"web": {}, "batch": {"nodeCount": 1}}}`, "3", "5s", config},
+		{"", `{"node_pools": {"web": {"soak": null, "spec": {"config": {}}}}}`, "3", "", config},
+		{"", `{"nodePools": {"web": {"spec": {"config": {"spot": null}}}}}`, "3", "", `{"machineType":"e2-small"}`},
+		{"?updateMask=nodePools.web.soak", `{"nodePools": {"web": {"nodeCount": 9, "soak": "7s"}}}`, "3", "7s", `{"machineType":"e2-small"}`},
+		{"?updateMask=node_pools.web.spec.config,node_pools.web.soak", `{}`, "3", "", ""},
+		{"?updateMask=nodePools.web", `{"nodePools": {"web": {"soak": "1s"}}}`, "", "1s", ""},
+		{"?updateMask=nodePools", `{"nodePools": {"web": {"nodeCount": 2}}}`, "2", "", ""},
+		{"?updateMask=*", `{"nodePools": {"web": {"soak": "2s"}}}`, "", "2s", ""},
+	} {
+		f.must("PATCH", cluster+step[0], step[1])
+		f.expect(f.must("GET", pool, ""), "nodeCount", step[2], "soak", step[3], "spec.config", step[4])
+	}
+	f.expect(f.must("GET", cluster+"/nodePools/batch", ""), "nodeCount", "1")
+
+	update := &pb.Cluster{Name: cluster, NodePools: map[string]*pb.NodePool{"web": {NodeCount: new(int32(0))}}}
+	_, err := f.client.UpdateCluster(f.as("root"), &pb.UpdateClusterRequest{Cluster: update})
+	f.ok(err)
+	f.expect(f.must("GET", pool, ""), "nodeCount", "0", "soak", "2s")
+
+	before := f.stored()
+	for _, c := range [][3]string{
+		{"", `{"nodePools": {"web": {"etag": "stale", "nodeCount": 1}}}`, "nodePools.web.etag"},
+		{"?updateMask=nodePools.web.soak", `{"nodePools": {"web": {"etag": "stale"}}}`, "nodePools.web.etag"},
+		{"?updateMask=nodePools.web.bogus", `{"nodePools": {"web": {}}}`, "updateMask"},
+		{"?updateMask=nodePools.web", `{}`, "updateMask"},
+		{"?updateMask=nodePools.none.soak", `{}`, "updateMask"},
+	} {
+		f.expect(f.send("root", "PATCH", cluster+c[0], c[1]), "details.0.metadata.field", c[2])
+	}
+	if f.stored() != before {
+		t.Error("a refused request changed something")
+	}
+}
+
+func TestDeletingWhatNeverReachedTheCloudNeedsNoWorker(t *testing.T) {
+	f := setup(t)
+	created := f.create()
+	f.expect(f.must("DELETE", cluster+"?validateOnly=true", ""), "metadata.plan.actions.#", "1")
+	f.expect(f.must("DELETE", cluster, ""), "done", "true", "error", "")
+	f.expect(f.must("GET", created.at("name"), ""), "error.message", cluster+" was deleted before this operation ended")
+	f.expect(f.send("root", "GET", pool, ""), "code", "5")
+}
+
 func TestRefusalsNameTheFieldAndStoreNothing(t *testing.T) {
 	f := setup(t)
 	f.create()

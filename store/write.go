@@ -111,8 +111,12 @@ func (c *changes) accept(w Write, before *record.Cluster, result edit.Result) (*
 	}
 	c.save(before, result.After)
 	c.revise(result.After, result.Revised, w.Author)
+	fate := "was released"
+	if result.Verb == "delete" {
+		fate = "was deleted"
+	}
 	for _, name := range result.Dropped {
-		c.abort(name, "was released")
+		c.abort(name, fate)
 	}
 	if result.Done {
 		op.endTime, op.response = &c.now, c.packed(edit.ResourceIn(result.After, w.Target))
