@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -29,6 +28,7 @@ func TestClient(t *testing.T) {
 		{"look", testLooking}, {"apply", testApply}, {"errors apply nothing", testErrorsApplyNothing}, {"plan file", testPlanFile},
 		{"short names", testShortNames}, {"import", testImport}, {"rotation", testRotation}, {"traffic", testTraffic}, {"fleet", testFleetPause},
 		{"rollouts", testRollouts}, {"multicloud", testMulticloud}, {"failed pool", func(s shell) { testFailedPool(s, cloud) }},
+		{"rolled back pool", func(s shell) { testRolledBackPool(s, cloud) }},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(s.in(t)) })
 	}
@@ -125,13 +125,27 @@ func testFailedPool(s shell, cloud string) {
 	name := clusterIn("failing", "calm")
 	s.piping(clusterYAML(name, 1)).ok("apply -f - --wait")
 	refusal := `{"errors": [{"method": "SetNodePoolSize", "resource": "` + name + `", "status": 400, "message": "Not today."}]}`
-	response, err := http.Post(cloud+"/emulator/faults", "application/json", strings.NewReader(refusal))
-	if err != nil {
-		s.Fatal(err)
-	}
-	_ = response.Body.Close()
+	s.post(cloud+"/emulator/faults", refusal)
 	s.piping("kind: NodePool\nname: "+name+"/nodePools/web\nnodeCount: 2").fails("apply -f - --wait", "Not today.")
 	s.ok("get clusters -p failing", "RUNNING", "pool web FAILED (REFUSED)")
+	s.fails("resume calm/web --wait", "Not today.")
+	s.fails("resume calm --wait -o json", "Not today.", `"done": true`)
+}
+
+func testRolledBackPool(s shell, cloud string) {
+	name := clusterIn("undone", "shaky")
+	s.piping(clusterYAML(name, 1)).ok("apply -f - --wait")
+	s.post(cloud+"/emulator/workloads", `{"cluster": "`+name+`", "name": "app", "replicas": 2}`)
+	s.post(cloud+"/emulator/faults", `{"neverReady": [{"cluster": "`+name+`", "nodeLabels": {"node.kubernetes.io/instance-type": "e2-standard-4"}}]}`)
+	s.ok("pause shaky/web --wait")
+	s.piping(clusterYAML(name, 1) + "healthTimeout: 1s\nspec: {config: {machineType: e2-standard-4}}").ok("apply -f -")
+	waiting := s.startExiting(1, "wait shaky")
+	waiting.says("the pool is paused")
+	s.ok("pause shaky")
+	waiting.says("shaky: PAUSED")
+	s.ok("resume shaky shaky/web")
+	waiting.says("error: shaky/web: the last change was rolled back")
+	s.ok("wait shaky/web")
 }
 
 func testPlanFile(s shell) {
@@ -165,6 +179,8 @@ func testShortNames(s shell) {
 	s.fails("delete c1/web", "2 clusters are called")
 	s.fails("drain blue/web", "takes a cluster")
 	s.fails("delete nothing", `no cluster "nothing"`)
+	s.fails("rotate web -p demo", `no cluster "web"`, "blue/web, green/web")
+	s.fails("label web -p demo", "CLUSTER/POOL", "blue/web, green/web")
 	s.with("WINDLASS_PROJECT", "twin").ok("delete c1 --wait", "c1: done")
 	s.ok("get c1", "many")
 }

@@ -124,7 +124,9 @@ type background struct {
 	stop func()
 }
 
-func (s shell) start(line string) *background {
+func (s shell) start(line string) *background { return s.startExiting(0, line) }
+
+func (s shell) startExiting(want int, line string) *background {
 	ctx, cancel := context.WithCancel(context.Background())
 	b, code := &background{shell: s, done: make(chan struct{})}, 0
 	go func() {
@@ -133,7 +135,7 @@ func (s shell) start(line string) *background {
 	}()
 	b.stop = sync.OnceFunc(func() {
 		cancel()
-		if <-b.done; code != 0 {
+		if <-b.done; code != want {
 			s.Errorf("windlass %s: exit code %d\n%s", line, code, b.said.String())
 		}
 	})
@@ -145,17 +147,19 @@ func (s shell) start(line string) *background {
 func (b *background) says(pattern string) string {
 	b.Helper()
 	expression, deadline := regexp.MustCompile(pattern), time.After(patience)
-	for {
+	for last := false; ; {
 		if match := expression.FindStringSubmatch(b.said.String()); match != nil {
 			return match[len(match)-1]
+		} else if last {
+			b.Fatalf("never said %q\n%s", pattern, b.said.String())
 		}
 		select {
 		case <-time.After(10 * time.Millisecond):
-			continue
 		case <-b.done:
+			last = true
 		case <-deadline:
+			last = true
 		}
-		b.Fatalf("never said %q\n%s", pattern, b.said.String())
 	}
 }
 
@@ -201,4 +205,15 @@ func (s shell) fetch(url string) string {
 		s.Fatal(err)
 	}
 	return string(body)
+}
+
+func (s shell) post(url, body string) {
+	s.Helper()
+	response, err := http.Post(url, "application/json", strings.NewReader(body))
+	if err != nil {
+		s.Fatal(err)
+	}
+	if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
+		s.Fatalf("POST %s: %s", url, response.Status)
+	}
 }

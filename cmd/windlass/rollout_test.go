@@ -1,5 +1,7 @@
 package main
 
+import "strings"
+
 func testRollouts(s shell) {
 	s.piping(clusterYAML(clusterIn("rolling", "one"), 1) + "---\n" + clusterYAML(clusterIn("rolling", "two"), 1)).ok("apply -f - --wait")
 	const create = "rollout create r -p rolling -l * --soak 0 "
@@ -10,8 +12,11 @@ func testRollouts(s shell) {
 	s.fails(create+"--pool batch --rotate", "would refuse it")
 	s.ok(create+"--replace --set spec.network=other --order two --dry-run", "1      "+clusterIn("rolling", "two"))
 	s.ok("rollout list -p rolling", "None found")
-	s.ok(create+"--pool web --set nodeCount=2 --set spec.config.machineType=e2-small --wait", "SUCCEEDED, 2/2 done")
-	s.ok("get two/web -p rolling -o json", `"nodeCount": 2`, `"machineType": "e2-small"`)
+	s.piping(clusterYAML(clusterIn("rolling", "two"), 1) + "spec: {config: {labels: {own: kept}, tags: [old]}}").ok("apply -f - --wait")
+	s.ok(create+"--pool web --set nodeCount=2 --set spec.config.machineType=e2-small --set spec.config.labels.a.io/b=c --set spec.config.tags=[] --wait", "SUCCEEDED, 2/2 done")
+	if pool := s.ok("get two/web -p rolling -o json", `"nodeCount": 2`, `"machineType": "e2-small"`, `"own": "kept"`, `"a.io/b": "c"`); strings.Contains(pool, "tags") {
+		s.Errorf("the tags are still there:\n%s", pool)
+	}
 	s.ok("rollout get r", clusterIn("rolling", "one"))
 	s.ok("rollout delete r", "deleted")
 

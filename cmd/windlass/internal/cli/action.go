@@ -132,6 +132,8 @@ func (a *app) act(ctx context.Context, act action, names []string, etag string, 
 	if err = errors.Join(err, p.Flush()); err != nil {
 		return err
 	}
+	// A resume's operation ends as soon as the work goes on.
+	options.onward = act.verb == "resume"
 	return a.finish(ctx, options, operations, nil, len(names) == 1)
 }
 

@@ -17,8 +17,9 @@ import (
 const (
 	pageSize = 1000
 	// concurrency is how many calls one command has in flight.
-	concurrency = 16
-	poolsPart   = "/nodePools/"
+	concurrency    = 16
+	poolsPart      = "/nodePools/"
+	maxSuggestions = 5
 )
 
 // kinds is a set of kinds of resource.
@@ -104,7 +105,7 @@ func (a *app) resolve(ctx context.Context, allowed kinds, names ...string) ([]st
 		case kind&allowed == 0 && kind == pools:
 			return nil, fmt.Errorf("%s names a pool, and this command takes a cluster", name)
 		case kind&allowed == 0:
-			return nil, fmt.Errorf("%s names a cluster, and this command takes a pool: write CLUSTER/POOL", name)
+			return nil, fmt.Errorf("%s is not a pool's name, and this command takes a pool: write CLUSTER/POOL%s", name, a.suggestPools(ctx, name))
 		case !isFullName(name):
 			var err error
 			if name, err = a.expand(ctx, name); err != nil {
@@ -135,7 +136,7 @@ func (a *app) expand(ctx context.Context, short string) (string, error) {
 	}
 	switch matches := a.clusterNames[cluster]; {
 	case len(matches) == 0:
-		return "", fmt.Errorf("there is no cluster %q%s; `windlass get clusters` lists them", cluster, a.inScope())
+		return "", fmt.Errorf("there is no cluster %q%s; `windlass get clusters` lists them%s", cluster, a.inScope(), a.suggestPools(ctx, short))
 	case len(matches) > 1:
 		return "", fmt.Errorf("%d clusters are called %q: add --project or --location, or use a full name:\n  %s",
 			len(matches), cluster, strings.Join(matches[:min(len(matches), 10)], "\n  "))
@@ -144,6 +145,28 @@ func (a *app) expand(ctx context.Context, short string) (string, error) {
 	default:
 		return matches[0], nil
 	}
+}
+
+// suggestPools ends an error about a name with the pools that have it as their ID, if there are any.
+func (a *app) suggestPools(ctx context.Context, id string) string {
+	if strings.Contains(id, "/") {
+		return ""
+	}
+	// The error stands without it.
+	found, _ := a.listPools(ctx, a.parent()+"/clusters/-", pb.View_BASIC)
+	var names []string
+	for _, pool := range found {
+		if part(pool.Name, 7) == id {
+			names = append(names, shortName(pool.Name))
+		}
+	}
+	slices.Sort(names)
+	if names = slices.Compact(names); len(names) > maxSuggestions {
+		names = append(names[:maxSuggestions], fmt.Sprintf("and %d more", len(names)-maxSuggestions))
+	} else if len(names) == 0 {
+		return ""
+	}
+	return "\nfor a pool of that name, write: " + strings.Join(names, ", ")
 }
 
 func indexByID(all []*pb.Cluster) map[string][]string {

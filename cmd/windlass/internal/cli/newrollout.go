@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
@@ -65,6 +66,7 @@ func (a *app) createRolloutCommand() *cobra.Command {
 // setChange refuses any flag that its kind of change would ignore.
 func (f *rolloutFlags) setChange(r *pb.Rollout) error {
 	var fields proto.Message
+	mask := &fieldmaskpb.FieldMask{}
 	switch consents := f.allow != (consent{}); {
 	case f.replace && !f.rotate && f.upgrade == "" && f.pool == "":
 		change := &pb.Rollout_Replace{AllowDowntime: f.allow.downtime, AllowVolumeLoss: f.allow.volumeLoss, IgnoreWindow: f.ignoreWindow}
@@ -81,7 +83,7 @@ func (f *rolloutFlags) setChange(r *pb.Rollout) error {
 	case f.upgrade != "" && f.pool == "" && len(f.set) == 0:
 		r.Change = &pb.Rollout_Upgrade_{Upgrade: &pb.Rollout_Upgrade{Version: f.upgrade}}
 	case f.upgrade == "" && f.pool != "" && len(f.set) > 0:
-		change := &pb.Rollout_UpdatePool{NodePoolId: f.pool, NodePool: &pb.NodePool{}}
+		change := &pb.Rollout_UpdatePool{NodePoolId: f.pool, NodePool: &pb.NodePool{}, UpdateMask: mask}
 		r.Change, fields = &pb.Rollout_UpdatePool_{UpdatePool: change}, change.NodePool
 	}
 	if r.Change == nil {
@@ -89,9 +91,11 @@ func (f *rolloutFlags) setChange(r *pb.Rollout) error {
 			"  --replace [--set spec.PATH=VALUE...] [--allow-downtime] [--allow-volume-loss] [--ignore-window]")
 	}
 	for _, assignment := range f.set {
-		if err := manifest.Set(fields, assignment); err != nil {
+		paths, err := manifest.Set(fields, assignment)
+		if err != nil {
 			return err
 		}
+		mask.Paths = append(mask.Paths, paths...)
 	}
 	return nil
 }

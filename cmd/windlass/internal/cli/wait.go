@@ -26,6 +26,8 @@ const (
 type writeOptions struct {
 	wait, yes, dryRun bool
 	timeout           time.Duration
+	// onward has a wait go on from each operation to its target's work.
+	onward bool
 }
 
 func (o *writeOptions) addFlags(cmd *cobra.Command) {
@@ -57,7 +59,7 @@ func (a *app) waitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.await(cmd.Context(), options.timeout, operations, names); err != nil || a.format == "" {
+			if err := a.await(cmd.Context(), options, operations, names); err != nil || a.format == "" {
 				return err
 			}
 			if len(operations) > 0 {
@@ -73,7 +75,7 @@ func (a *app) waitCommand() *cobra.Command {
 // finish ends a write: it waits, if asked to, for the operations and for other busy resources.
 func (a *app) finish(ctx context.Context, options writeOptions, operations []*longrunningpb.Operation, busy []string, single bool) (err error) {
 	if options.wait {
-		err = a.await(ctx, options.timeout, operations, busy)
+		err = a.await(ctx, options, operations, busy)
 	}
 	if a.format != "" {
 		err = errors.Join(err, writeMessages(a.Out, a.format, operations, single))
@@ -85,25 +87,28 @@ func (a *app) finish(ctx context.Context, options writeOptions, operations []*lo
 type target struct {
 	operation **longrunningpb.Operation
 	name      string
+	onward    bool
 	seen      bool
+	// intact holds the resources that were seen with no rollback.
+	intact    map[string]bool
 	done      bool
 	err       error
 	resources []manifest.Resource
 }
 
 // await shows progress until all is done, and leaves each operation's last state in the slice.
-func (a *app) await(ctx context.Context, timeout time.Duration, operations []*longrunningpb.Operation, names []string) error {
-	if timeout > 0 {
+func (a *app) await(ctx context.Context, options writeOptions, operations []*longrunningpb.Operation, names []string) error {
+	if timeout := options.timeout; timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not done after %v", timeout))
 		defer cancel()
 	}
 	var pending []*target
 	for i := range operations {
-		pending = append(pending, &target{operation: &operations[i]})
+		pending = append(pending, &target{operation: &operations[i], onward: options.onward, intact: map[string]bool{}})
 	}
 	for _, name := range names {
-		pending = append(pending, &target{name: name})
+		pending = append(pending, &target{name: name, intact: map[string]bool{}})
 	}
 	view := a.newProgress()
 	defer view.clear()
@@ -163,10 +168,26 @@ func (a *app) poll(ctx context.Context, t *target) (err error) {
 		}
 		return nil
 	}
+	undone := t.noteRollbacks()
 	if t.done = !t.resources[i].GetReconciling(); t.done {
-		t.err = failureOf(t.resources[i:])
+		t.err = errors.Join(failureOf(t.resources[i:]), undone)
 	}
 	return nil
+}
+
+// noteRollbacks reports the pools whose work was undone during the wait, as that leaves them settled.
+func (t *target) noteRollbacks() (err error) {
+	for _, r := range t.resources {
+		conditions := statusOf(r).GetConditions()
+		i := slices.IndexFunc(conditions, func(c *pb.Condition) bool { return c.Reason == "ROLLED_BACK" })
+		switch {
+		case i >= 0 && t.intact[r.GetName()]:
+			err = errors.Join(err, fmt.Errorf("%s: %s", shortName(r.GetName()), conditions[i].Message))
+		case i < 0 && t.seen: // At the first look, a rollback that was asked for earlier may not show yet.
+			t.intact[r.GetName()] = true
+		}
+	}
+	return err
 }
 
 func (a *app) pollOperation(ctx context.Context, t *target) (err error) {
@@ -184,6 +205,8 @@ func (a *app) pollOperation(ctx context.Context, t *target) (err error) {
 	*t.operation, t.name, t.done = op, metadataOf(op).Target, op.Done
 	if op.GetError() != nil {
 		t.err = fmt.Errorf("%s: %s", shortName(t.name), op.GetError().Message)
+	} else if t.done && t.onward {
+		t.operation, t.done = nil, false
 	}
 	return nil
 }

@@ -141,6 +141,8 @@ func Read(name string, r io.Reader) ([]Document, error) {
 		return nil, fmt.Errorf("%s: not UTF-8 text: save it as UTF-8", name)
 	}
 	d := &decoder{file: name, fileBudget: maxFileSize}
+	// YAML allows a byte order mark before each document, as cat leaves them, and the parser does not.
+	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
 	if err := eachDocument(text, d.document); err != nil {
 		d.problems = append(d.problems, fmt.Errorf("%s: %s%s", name, strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text)))
 	}

@@ -77,6 +77,7 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		poolHead + "spec: &s {<<: *s}":                      "refer to themselves",
 		poolHead + bomb + "spec: {config: *a29}":            "too large",
 		poolHead + "spec:\n\tversion: 1":                    "line 4 is indented with a tab",
+		poolHead + "spec:\n\u00a0\u00a0version: 1":          "line 4 holds a no-break space",
 		"kind: Cluster\nname: prod":                         "not of the form projects/",
 		"name: " + cluster:                                  "kind: missing",
 		"kind: Deployment":                                  "neither Cluster nor NodePool",
@@ -86,6 +87,13 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		if got, err := read(text); got != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestFilesWithByteOrderMarksCanBeJoined(t *testing.T) {
+	got, err := read("\ufeff" + poolHead + "---\n\ufeffkind: Cluster\nname: " + cluster + "\n\ufeff---\nkind: Cluster\nname: " + cluster + "2")
+	if err != nil || len(got) != 3 {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
