@@ -274,3 +274,13 @@ func TestANewClusterStillAwaitsWorkloadsWhenGKERefusesItsDeletion(t *testing.T) 
 		untilState(w, blue, pb.State_AWAITING_WORKLOADS)
 	})
 }
+
+func TestAClustersRotationThatIsRolledBackIsNoSuccess(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		serving(w, blue)
+		rotation := w.Do(blue, "rotate", `{}`)
+		untilEviction(w)
+		w.Await(w.Do(blue, "rollback", `{}`))
+		wantEnded(w, rotation, codes.Aborted, "rolled back")
+	})
+}

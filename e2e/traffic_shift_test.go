@@ -131,3 +131,33 @@ func TestADrainedClusterIsNotPolled(t *testing.T) {
 		}
 	})
 }
+
+func TestDrainAndUndrainAbortOnlyEachOther(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		servingWith(w, nil, blue, green)
+		w.Await(w.Do(green, "drain", `{}`))
+		replacement, drain := w.Do(blue, "replace", `{}`), w.Do(blue, "drain", `{}`)
+		w.Condition(blue, "SIBLING_OUT_OF_TRAFFIC")
+		undrain := w.Do(blue, "undrain", `{}`)
+		wantEnded(w, drain, codes.Aborted, "undrain")
+		w.Await(w.Do(green, "undrain", `{}`), replacement, undrain)
+
+		// No worker sees this drain, and it is no success.
+		w.Replica.Stop()
+		drain, undrain = w.Do(blue, "drain", `{}`), w.Do(blue, "undrain", `{}`)
+		w.StartReplica()
+		w.Await(undrain)
+		wantEnded(w, drain, codes.Aborted, "undrain")
+	})
+}
+
+func TestADrainOutlastsTheRollbackOfAReplacement(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		servingWith(w, nil, blue, green)
+		drain, replacement := w.Do(blue, "drain", `{}`), w.Do(blue, "replace", `{}`)
+		untilScalers(w, blue, 0.5)
+		w.Await(w.Do(blue, "rollback", `{}`), drain)
+		wantEnded(w, replacement, codes.Aborted, "rolled back")
+		wantScalers(w, blue, 0)
+	})
+}

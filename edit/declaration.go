@@ -29,6 +29,10 @@ type Result struct {
 	Revised []string
 	// Dropped names the resources that are forgotten, and whose open operations end with that.
 	Dropped []string
+	// Overtaken holds the verbs of the target's open operations that will now never be carried out, and
+	// OvertakenWhy what they end with.
+	Overtaken    []string
+	OvertakenWhy string
 	// Changes lists how the declarations changed.
 	Changes []*pb.Change
 }

@@ -141,11 +141,19 @@ func Rollback(request *pb.RollbackRequest) Edit {
 			controls.Paused, controls.Force, controls.Rollback = false, 0, d.After.Generation
 		}
 		rollBack(d.controls())
-		possible := !IsPool(d.target) && d.before.CanRollBackRemoval()
+		ofRemoval, ofPools := !IsPool(d.target) && d.before.CanRollBackRemoval(), false
 		for _, p := range d.touchPools((*record.Pool).CanRollBack) {
 			rollBack(&p.Requests.Controls)
-			possible = possible || p.CanRollBack()
+			ofPools = ofPools || p.CanRollBack()
 		}
+		// A pool's own operations are ended by the worker that rolls it back. A drain stands.
+		if d.OvertakenWhy = "rolled back on request"; ofRemoval {
+			d.Overtaken = []string{"delete", "replace"}
+		}
+		if ofRemoval && d.before.Requests.Removal.Replace || ofPools && !IsPool(d.target) {
+			d.Overtaken = append(d.Overtaken, "update", "restore", "rotate")
+		}
+		possible := ofRemoval || ofPools
 		if !possible && !IsPool(d.target) && d.before.Requests.Drained {
 			return notNow("NOTHING_TO_ROLL_BACK", "", "a drain is not rolled back; to bring the traffic of %s back, use `windlass undrain` (:undrain)", d.target)
 		}
@@ -165,16 +173,19 @@ func LabelNodePool(request *pb.LabelNodePoolRequest) Edit {
 }
 
 // DrainCluster takes a cluster out of traffic.
-func DrainCluster(request *pb.DrainClusterRequest) Edit { return setDrained(request, "drain", true) }
+func DrainCluster(request *pb.DrainClusterRequest) Edit {
+	return setDrained(request, "drain", "undrain")
+}
 
 // UndrainCluster brings a cluster's traffic back.
 func UndrainCluster(request *pb.UndrainClusterRequest) Edit {
-	return setDrained(request, "undrain", false)
+	return setDrained(request, "undrain", "drain")
 }
 
-func setDrained(request named, verb string, drained bool) Edit {
+func setDrained(request named, verb, opposite string) Edit {
 	return inCloud(ClusterName, request, verb, func(d *draft) error {
-		d.touchCluster().Requests.Drained = drained
+		d.touchCluster().Requests.Drained = verb == "drain"
+		d.Overtaken, d.OvertakenWhy = []string{opposite}, "a request to "+verb+" the cluster came before this ended"
 		return nil
 	})
 }

@@ -171,5 +171,9 @@ const onOrUnder = `$5 IN (cluster, target)`
 
 // abort ends the open operations on a resource that is no more.
 func (c *changes) abort(name, why string) {
-	c.end(&statuspb.Status{Code: int32(codes.Aborted), Message: name + " " + why + " before this operation ended"}, nil, onOrUnder, name)
+	c.end(aborted(name+" "+why+" before this operation ended"), nil, onOrUnder, name)
+}
+
+func aborted(message string) *statuspb.Status {
+	return &statuspb.Status{Code: int32(codes.Aborted), Message: message}
 }

@@ -51,14 +51,24 @@ func (w *World) request(method, url, body string) (int, string) {
 // Write makes a REST write that must be accepted.
 func (w *World) Write(method, name, body string) *Operation {
 	w.T.Helper()
+	operation, refusal := w.Try(method, name, body)
+	if operation == nil {
+		w.T.Fatalf("%s %s: %s", method, name, refusal)
+	}
+	return operation
+}
+
+// Try makes a REST write, and returns its operation or else the answer that refused it.
+func (w *World) Try(method, name, body string) (operation *Operation, refusal string) {
+	w.T.Helper()
 	status, answer := w.Call(method, name, body)
 	if status != http.StatusOK {
-		w.T.Fatalf("%s %s: %d %s", method, name, status, answer)
+		return nil, fmt.Sprintf("%d %s", status, answer)
 	}
-	operation := &Operation{}
+	operation = &Operation{}
 	w.check(protojson.Unmarshal([]byte(answer), operation))
 	w.promises.acknowledge(operation)
-	return operation
+	return operation, ""
 }
 
 // Create declares a cluster or a pool.

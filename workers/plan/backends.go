@@ -44,9 +44,6 @@ func hasCapacity(backend *computepb.Backend) bool { return capacity(backend) > 0
 func (c *cluster) tendTraffic() {
 	traffic := &c.Memory.Traffic
 	if traffic.Drained != c.Requests.Drained {
-		if c.live(traffic.Unmet) {
-			c.abort(traffic.Unmet, "the cluster's traffic was asked to go the other way before this ended")
-		}
 		traffic.Drained, traffic.Unmet = c.Requests.Drained, c.changed
 	}
 	switch {

@@ -55,8 +55,7 @@ type berth struct {
 
 func (w *workloads) berthOf(node *corev1.Node) berth {
 	offered := roomOf(node.Status.Allocatable, node.Status.Allocatable.Pods().Value())
-	if offered.gpus == 0 && node.Labels[gpuModelLabel] != "" {
-		// Its driver may still be on its way.
+	if awaitsDriver(node) {
 		offered.gpus = uncounted
 	}
 	return berth{node, offered.plus(requests(w.resident[node.Name]...), -1)}

@@ -131,3 +131,22 @@ func (c *preflight) gpuCapacity(pods []*corev1.Pod, refuges []*corev1.Node, next
 			"raise nodeCount or the autoscaler's maximum, or choose machines with more: %s", count(int(needs), "GPU"), max(0, free.gpus), describePods(pods))
 	}
 }
+
+// driversReady reports whether enough of the target's Ready nodes offer their GPUs, if a pod that has yet
+// to move needs one. A node is Ready minutes before its driver is installed.
+func (p *pool) driversReady(kube *Kube, target *member, ready []*corev1.Node, wanted int32) bool {
+	waiting := slices.DeleteFunc(slices.Clone(ready), func(node *corev1.Node) bool { return !awaitsDriver(node) })
+	if len(ready)-len(waiting) >= int(wanted) {
+		return true
+	}
+	old := p.nodesOf(kube, slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m == target })...)
+	if requests(p.workloads(kube).podsOn(old, false)...).gpus == 0 {
+		return true
+	}
+	p.wait("NODES_NOT_READY", "waiting for the GPU driver on %s", some(namesOf(waiting)))
+	return false
+}
+
+func awaitsDriver(node *corev1.Node) bool {
+	return node.Labels[gpuModelLabel] != "" && gpusIn(node.Status.Allocatable) == 0
+}

@@ -264,14 +264,10 @@ func (p *pool) setFinalSize(move *record.Move, target *member, leaving []*member
 }
 
 func (p *pool) nodesReady(kube *Kube, target *member, wanted int32) bool {
-	var ready int32
-	for _, node := range p.nodesOf(kube, target) {
-		if nodeReady(node) {
-			ready++
-		}
-	}
+	nodes := slices.DeleteFunc(p.nodesOf(kube, target), func(node *corev1.Node) bool { return !nodeReady(node) })
+	ready := int32(len(nodes))
 	if ready >= wanted {
-		return true
+		return p.driversReady(kube, target, nodes, wanted)
 	}
 	if words := p.trouble(target); words != "" {
 		p.block(troubleReason(words), "%s has %d of %s, and the old pool goes on serving. GKE says: %s. "+

@@ -18,7 +18,6 @@ func (c *cluster) rollBack() bool {
 		c.warn("TOO_LATE", "only pools are rolled back: the old cluster is gone, so its replacement goes on")
 		return false
 	}
-	c.abort(c.Requests.Rollback-1, "rolled back on request")
 	c.Memory.Finished, c.Requests.Removal = c.Requests.Rollback-1, nil
 	c.callOffTeardown()
 	if c.Memory.Applied != nil && removal.Replace {
