@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/e2e/sim"
 	"github.com/windlass/windlass/workers"
@@ -127,5 +129,40 @@ func TestWhatHangsDelaysNothingElse(t *testing.T) {
 		hanging.Store(false)
 		w.Cloud.ClearFaults()
 		time.Sleep(time.Minute)
+	})
+}
+
+func TestAClusterInALocationThatDoesNotExistFailsAndIsDeleted(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		// One cluster is read by name, and GKE refuses that. Several are read by a list, and their creation is refused.
+		for _, names := range [][]string{{"a"}, {"b", "c", "d"}} {
+			var creations []*sim.Operation
+			for _, name := range names {
+				creations = append(creations, w.Create("projects/shop/locations/mars/clusters/"+name, `{"nodePools": {"web": {}}}`))
+			}
+			for i, name := range names {
+				cluster := "projects/shop/locations/mars/clusters/" + name
+				wantEnded(w, creations[i], codes.InvalidArgument, "mars")
+				untilState(w, cluster, pb.State_FAILED)
+				w.Await(w.Write(http.MethodDelete, cluster, ""))
+			}
+		}
+	})
+}
+
+func TestAClusterWhoseCreationIsDeniedIsDeletedUnread(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		injectJSON(w, `{"errors": [{"method": "CreateCluster", "status": 403}]}`)
+		w.AtEachPoint(func(sim.Point) error {
+			if w.Cloud.Calls().ByMethod["CreateCluster"] > 0 {
+				w.AtEachPoint(nil)
+				injectJSON(w, `{"errors": [{"service": "gke", "status": 403}]}`)
+			}
+			return nil
+		})
+		creation := w.Create(blue, webCluster)
+		w.Condition(blue, "PERMISSION_DENIED")
+		w.Await(w.Write(http.MethodDelete, blue, ""))
+		wantEnded(w, creation, codes.Aborted, "deleted")
 	})
 }

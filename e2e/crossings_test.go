@@ -284,3 +284,22 @@ func TestAClustersRotationThatIsRolledBackIsNoSuccess(t *testing.T) {
 		wantEnded(w, rotation, codes.Aborted, "rolled back")
 	})
 }
+
+func TestAnUpgradesPoolIsRolledBackAndTriedAgain(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		servingOldVersion(w)
+		upgrade := w.Patch(blue, `{"spec": {"initialClusterVersion": "1.35"}}`)
+		untilEviction(w)
+		w.Await(w.Do(blue, "rollback", `{}`))
+		wantEnded(w, upgrade, codes.Aborted, "rolled back")
+		w.Condition(blue, "POOL_ROLLED_BACK")
+		w.WantNoWrites()
+
+		w.Do(blue, "resume", `{}`)
+		w.Until("the upgrade", func() bool { return !w.Cluster(blue).GetReconciling() })
+		wantVersions(w, blue, "1.35.6-gke.1250000", "1.35.6-gke.1250000")
+		if conditions := w.Pool(blueWeb).GetStatus().GetConditions(); len(conditions) > 0 {
+			w.T.Errorf("the pool is left with %v", conditions)
+		}
+	})
+}

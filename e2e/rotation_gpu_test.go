@@ -4,11 +4,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
 
+	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/emulator"
+	"github.com/windlass/windlass/emulator/kube"
 )
 
 // deployment is the workload app, with more fields in its pods' spec and in their one container.
@@ -117,4 +123,33 @@ func TestSuccessorStartsWithAsManyGPUs(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoPodLeavesForANodeWhoseDriverIsNotInstalled(t *testing.T) {
+	withPool(t, machines("g2-standard-4"), func(r *rotationWorld) {
+		r.run(gpuWorkload(1, 1))
+		rotation := r.Patch(blueWeb, machines("g2-standard-8"))
+		r.Phase(blueWeb, pb.Rotation_CREATING)
+		r.Replica.Stop()
+		time.Sleep(5 * time.Second)
+		cluster := r.Cloud.Kubernetes.Cluster(blue)
+		nodes := kube.List[*corev1.Node](cluster, "")
+		installed := nodes[slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Labels[corev1.LabelInstanceTypeStable] == "g2-standard-8" })].DeepCopy()
+		register := func(node *corev1.Node) {
+			cluster.RemoveNodes([]string{node.Name})
+			node.ResourceVersion = ""
+			cluster.PutNode(node)
+		}
+		installing := installed.DeepCopy()
+		delete(installing.Status.Allocatable, "nvidia.com/gpu")
+		register(installing)
+
+		r.StartReplica()
+		time.Sleep(10 * time.Second)
+		if evictions := r.Cloud.Traffic().Evictions; evictions > 0 || !strings.Contains(r.Condition(blueWeb, "NODES_NOT_READY"), "driver") {
+			r.T.Errorf("%d pods were evicted, with %v", evictions, r.Pool(blueWeb).GetStatus().GetConditions())
+		}
+		register(installed)
+		r.Await(rotation)
+	})
 }

@@ -234,9 +234,15 @@ func TestTheAutoscalerIsNeverFought(t *testing.T) {
 				w.T.Errorf("after %s GKE has %v", autoscaling, found)
 			}
 		}
-		wantAtRest(w, blueWeb)
+		w.WantNoWrites()
 		if nodes := w.Pool(blueWeb).GetStatus().GetNodeCount(); nodes != 6 {
 			w.T.Errorf("%d nodes are left of the autoscaler's 6", nodes)
+		}
+		w.Condition(blueWeb, "SIZE_KEPT")
+		w.Await(w.Patch(blueWeb, `{"nodeCount": 5}`))
+		wantAtRest(w, blueWeb)
+		if nodes := w.Pool(blueWeb).GetStatus().GetNodeCount(); nodes != 5 {
+			w.T.Errorf("with a new nodeCount, the pool has %d nodes", nodes)
 		}
 	})
 }

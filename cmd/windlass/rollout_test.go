@@ -9,6 +9,7 @@ func testRollouts(s shell) {
 	s.fails(create+"--rotate --allow-downtime", "give one change")
 	s.fails(create+"--pool web --set spec.machineType=e2-small", "config.machineType")
 	s.fails(create+"--pool web --set nodeCount", "PATH=VALUE")
+	s.fails(create+"--replace --set spec.masterAuthorizedNetworksConfig.cidrBlocks=[]", "cannot empty a list")
 	s.fails(create+"--pool batch --rotate", "would refuse it")
 	s.ok(create+"--replace --set spec.network=other --order two --dry-run", "1      "+clusterIn("rolling", "two"))
 	s.ok("rollout list -p rolling", "None found")

@@ -21,6 +21,8 @@ type cluster struct {
 	// state is set where the work in hand has a name of its own.
 	state pb.State
 	gone  bool
+	// readRefusal is set if the cluster is only taken for absent, and so must not be created.
+	readRefusal *Failure
 	// stated holds the backends that the Services ask for, and faulty the Services whose annotations
 	// cannot be read. Both are nil until the Services have been.
 	stated   map[record.Backend]*binding
@@ -37,7 +39,7 @@ func (c *cluster) plan() {
 	for _, p := range c.pools {
 		p.absorbResults()
 	}
-	if c.Cloud.Err != nil {
+	if c.Cloud.Err != nil && !c.doWithoutReading() {
 		c.unread(c.Resource.GetReconciling())
 		return
 	}
@@ -54,6 +56,18 @@ func (c *cluster) plan() {
 	case c.running():
 		c.converge()
 	}
+}
+
+// doWithoutReading takes a cluster that was never made for absent, if it is to be deleted or GKE refuses
+// to read it at all, as where the location does not exist. It reports whether it did.
+func (c *cluster) doWithoutReading() bool {
+	neverMade := c.Memory.CloudID == "" && c.Memory.Call == nil && c.Memory.Doubt == nil
+	removal := c.LiveRemoval()
+	if !neverMade || c.Cloud.Err.Kind != Refused && (removal == nil || removal.Replace) {
+		return false
+	}
+	c.readRefusal, c.Cloud = c.Cloud.Err, Cloud{}
+	return true
 }
 
 // unread leaves everything as it stood: a cloud that cannot be read is not an empty one.

@@ -24,6 +24,10 @@ func (c *cluster) create() {
 	if c.state == pb.State_STATE_UNSPECIFIED {
 		c.state = pb.State_CREATING
 	}
+	if c.readRefusal != nil {
+		c.fail(c.readRefusal.Code, string(Refused), "%s", c.readRefusal.Message)
+		return
+	}
 	if c.Cloud.Cluster != nil {
 		c.fail(codes.AlreadyExists, "NOT_OURS", "GKE already has a cluster of this name, which Windlass did not create: "+
 			"adopt it with `windlass adopt %s` (:adopt), or choose another name", c.name)

@@ -28,6 +28,10 @@ func (p *pool) resize(m *member) bool {
 		if !p.fixedSize() {
 			p.Memory.Count, p.Memory.CountFloats = p.Resource.NodeCount, p.Resource.NodeCount != nil
 		}
+		if sizes, known := p.sizes(m.live); known && !autoscaled && p.Memory.CountFloats && !atSize(sizes, p.Resource.GetNodeCount()) {
+			p.warn("SIZE_KEPT", "nodeCount is %d, but the pool keeps the size that its autoscaler left, %s; change nodeCount to have it held again",
+				p.Resource.GetNodeCount(), describeSizes(sizes))
+		}
 		return true
 	}
 	want := p.Resource.GetNodeCount()

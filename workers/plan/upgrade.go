@@ -143,11 +143,19 @@ func (c *cluster) leadPools() {
 
 // lead has a pool change for the cluster's sake, unless that very change was rolled back.
 func (c *cluster) lead(p *pool, instruct func()) {
-	if p.undone() && p.Memory.Undone.Generation > c.changed {
-		c.fail(codes.Aborted, "POOL_ROLLED_BACK", "pool %s was rolled back: %s. Resume the cluster to try again", p.ID(), p.Memory.Undone.Reason)
-		return
+	const message = "pool %s was rolled back: %s. Resume the cluster to try again"
+	switch {
+	case p.undone() && p.Memory.Undone.Generation > c.changed && c.Requests.Rollback == c.changed:
+		// The rollback is the cluster's own last request, and has not failed.
+		c.warn("POOL_ROLLED_BACK", message, p.ID(), p.Memory.Undone.Reason)
+	case p.undone() && p.Memory.Undone.Generation > c.changed:
+		c.fail(codes.Aborted, "POOL_ROLLED_BACK", message, p.ID(), p.Memory.Undone.Reason)
+	default:
+		if p.undone() && !p.live(p.Requests.Rollback) {
+			p.Memory.Undone = nil
+		}
+		instruct()
 	}
-	instruct()
 }
 
 // spreadPools rotates pools out of the zones that the cluster leaves before GKE hears of it, since GKE

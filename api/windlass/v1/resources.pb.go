@@ -441,9 +441,9 @@ type NodePool struct {
 	AwsSpec *v11.AwsNodePool `protobuf:"bytes,9,opt,name=aws_spec,json=awsSpec,proto3" json:"aws_spec,omitempty"`
 	// In place of `spec`, in a cluster on Azure.
 	AzureSpec *v11.AzureNodePool `protobuf:"bytes,10,opt,name=azure_spec,json=azureSpec,proto3" json:"azure_spec,omitempty"`
-	// Nodes in each zone, from 0 to 1000. While autoscaling is on it is only the starting size. When
-	// not set, a new pool starts at `spec.initialNodeCount`, else the autoscaler's minimum, else 1,
-	// and Windlass leaves its size alone.
+	// Nodes in each zone, from 0 to 1000. While autoscaling is on it is only the starting size, and
+	// turning that off keeps the pool's size until this changes. When not set, a new pool starts at
+	// `spec.initialNodeCount`, else the autoscaler's minimum, else 1, and Windlass leaves its size alone.
 	NodeCount *int32 `protobuf:"varint,11,opt,name=node_count,json=nodeCount,proto3,oneof" json:"node_count,omitempty"`
 	// How changes that need new nodes are made.
 	Strategy NodePool_Strategy `protobuf:"varint,12,opt,name=strategy,proto3,enum=windlass.v1.NodePool_Strategy" json:"strategy,omitempty"`

@@ -6753,9 +6753,9 @@ export interface components {
             name?: string;
             /**
              * Format: int32
-             * @description Nodes in each zone, from 0 to 1000. While autoscaling is on it is only the starting size. When
-             *     not set, a new pool starts at `spec.initialNodeCount`, else the autoscaler's minimum, else 1,
-             *     and Windlass leaves its size alone.
+             * @description Nodes in each zone, from 0 to 1000. While autoscaling is on it is only the starting size, and
+             *     turning that off keeps the pool's size until this changes. When not set, a new pool starts at
+             *     `spec.initialNodeCount`, else the autoscaler's minimum, else 1, and Windlass leaves its size alone.
              */
             nodeCount?: number;
             /** @description True while Windlass has work left on the pool. */

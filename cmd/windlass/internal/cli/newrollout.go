@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -63,6 +64,8 @@ func (a *app) createRolloutCommand() *cobra.Command {
 	return addIgnoreWindow(cmd, &f.ignoreWindow)
 }
 
+var emptyList = regexp.MustCompile(`[=:]\s*\[\s*\]`)
+
 // setChange refuses any flag that its kind of change would ignore.
 func (f *rolloutFlags) setChange(r *pb.Rollout) error {
 	var fields proto.Message
@@ -74,6 +77,10 @@ func (f *rolloutFlags) setChange(r *pb.Rollout) error {
 		for _, assignment := range f.set {
 			if !strings.HasPrefix(assignment, "spec.") {
 				return fmt.Errorf("--set %.80q: with --replace, a path starts with spec", assignment)
+			}
+			// The change has no mask, so an empty list would read as one that is not set.
+			if emptyList.MatchString(assignment) {
+				return fmt.Errorf("--set %.80q: --replace cannot empty a list; do that with `windlass apply`, or `windlass replace -f`", assignment)
 			}
 		}
 	case f.replace || consents:
