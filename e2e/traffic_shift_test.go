@@ -139,7 +139,7 @@ func TestDrainAndUndrainAbortOnlyEachOther(t *testing.T) {
 		replacement, drain := w.Do(blue, "replace", `{}`), w.Do(blue, "drain", `{}`)
 		w.Condition(blue, "SIBLING_OUT_OF_TRAFFIC")
 		undrain := w.Do(blue, "undrain", `{}`)
-		wantEnded(w, drain, codes.Aborted, "undrain")
+		wantEnded(w, drain, codes.Aborted, "the other way")
 		w.Await(w.Do(green, "undrain", `{}`), replacement, undrain)
 
 		// No worker sees this drain, and it is no success.
@@ -147,7 +147,7 @@ func TestDrainAndUndrainAbortOnlyEachOther(t *testing.T) {
 		drain, undrain = w.Do(blue, "drain", `{}`), w.Do(blue, "undrain", `{}`)
 		w.StartReplica()
 		w.Await(undrain)
-		wantEnded(w, drain, codes.Aborted, "undrain")
+		wantEnded(w, drain, codes.Aborted, "the other way")
 	})
 }
 

@@ -185,7 +185,7 @@ func UndrainCluster(request *pb.UndrainClusterRequest) Edit {
 func setDrained(request named, verb, opposite string) Edit {
 	return inCloud(ClusterName, request, verb, func(d *draft) error {
 		d.touchCluster().Requests.Drained = verb == "drain"
-		d.Overtaken, d.OvertakenWhy = []string{opposite}, "a request to "+verb+" the cluster came before this ended"
+		d.Overtaken, d.OvertakenWhy = []string{opposite}, "the cluster's traffic was asked to go the other way before this ended"
 		return nil
 	})
 }
