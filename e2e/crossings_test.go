@@ -282,6 +282,14 @@ func TestAClustersRotationThatIsRolledBackIsNoSuccess(t *testing.T) {
 		untilEviction(w)
 		w.Await(w.Do(blue, "rollback", `{}`))
 		wantEnded(w, rotation, codes.Aborted, "rolled back")
+
+		// Nor is it when a later write to the pool has ended the warning.
+		rotation = w.Do(blue, "rotate", `{}`)
+		w.Phase(blueWeb, pb.Rotation_DRAINING)
+		w.Do(blueWeb, "rollback", `{}`)
+		w.Condition(blueWeb, "ROLLED_BACK")
+		w.Await(w.Patch(blueWeb, `{"maxSurge": "1"}`))
+		wantEnded(w, rotation, codes.Aborted, "rolled back")
 	})
 }
 
@@ -301,5 +309,19 @@ func TestAnUpgradesPoolIsRolledBackAndTriedAgain(t *testing.T) {
 		if conditions := w.Pool(blueWeb).GetStatus().GetConditions(); len(conditions) > 0 {
 			w.T.Errorf("the pool is left with %v", conditions)
 		}
+	})
+}
+
+func TestAPoolsRollbackAbortsOnlyTheClustersWritesThatAskedForIt(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		servingOldVersion(w)
+		change := w.Patch(blue, `{"nodePools": {"web": `+largerMachines+`}}`)
+		untilEviction(w)
+		upgrade := w.Patch(blue, `{"spec": {"initialClusterVersion": "1.35"}}`)
+		w.Condition(blue, "POOL_ROTATING")
+		w.Do(blueWeb, "rollback", `{}`)
+		wantEnded(w, change, codes.Aborted, "pool web was rolled back")
+		w.Await(w.Do(blue, "resume", `{}`), upgrade)
+		wantVersions(w, blue, "1.35.6-gke.1250000", "1.35.6-gke.1250000")
 	})
 }

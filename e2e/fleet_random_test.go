@@ -13,6 +13,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/e2e/sim"
+	"github.com/windlass/windlass/emulator"
 	"github.com/windlass/windlass/store/record"
 )
 
@@ -45,7 +46,25 @@ func randomRequest(random *rand.Rand, cluster string) request {
 		do(oneOf(random, pool, cluster), "pause", "resume"),
 		do(cluster, "drain", "undrain"),
 		do(cluster, "replace"),
+		request{http.MethodPost, oneOf(random, pool, cluster) + ":restore", fmt.Sprintf(`{"revision": %d}`, 1+random.IntN(3))},
 	)
+}
+
+// randomEvent is something that happens to a cluster, or to Windlass, with nobody asking.
+func randomEvent(w *sim.World, random *rand.Rand, workload emulator.Workload) {
+	switch random.IntN(4) {
+	case 0:
+		w.Note("a restart")
+		w.Replica.Restart()
+	case 1:
+		workload.Annotations = map[string]string{"release": fmt.Sprint(random.Int())}
+		w.Note("a release to %s: %v", workload.Cluster, w.Cloud.Deploy(workload))
+	case 2:
+		w.Note("an auto-upgrade of %s: %v", workload.Cluster, w.Cloud.Inject(faultsOf(w, fmt.Sprintf(`{"autoUpgrade": [{"cluster": %q}]}`, workload.Cluster))))
+	case 3:
+		faults := fmt.Sprintf(`{"%s": [{"method": %q, "count": %d, "status": 503}]}`, oneOf(random, "errors", "lostReplies"), oneOf(random, "*", "*.patch", "Create*", "Delete*", "Update*"), 1+random.IntN(3))
+		w.Note("%s: %v", faults, w.Cloud.Inject(faultsOf(w, faults)))
+	}
 }
 
 func poolsOf(w *sim.World, cluster string) []*pb.NodePool {
@@ -92,7 +111,8 @@ func wantAsDeclared(w *sim.World, cluster string) {
 		}
 		live, want := poolInGKE(w, pool.GetName()), pool.GetSpec()
 		zones := slices.Sorted(slices.Values(live.GetLocations()))
-		if live.GetConfig().GetMachineType() != want.GetConfig().GetMachineType() || live.GetAutoscaling().GetEnabled() != want.GetAutoscaling().GetEnabled() ||
+		if live.GetConfig().GetMachineType() != want.GetConfig().GetMachineType() ||
+			want.GetAutoscaling() != nil && live.GetAutoscaling().GetEnabled() != want.GetAutoscaling().GetEnabled() ||
 			want.GetLocations() != nil && !slices.Equal(zones, slices.Sorted(slices.Values(want.GetLocations()))) {
 			w.T.Errorf("GKE has %v for %v", live, want)
 		}
@@ -106,11 +126,13 @@ func TestRandomRequestsFailNoRequestAndComeToRest(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			balanced(t, func(w *sim.World) {
 				random, clusters := rand.New(rand.NewPCG(seed, 5)), []string{blue, green}
+				var workloads []emulator.Workload
 				for _, cluster := range clusters {
-					w.Await(w.Create(cluster, strings.Replace(webCluster, "{", `{"minRemainingCapacityPercent": 30, "spec": {"initialClusterVersion": "1.34"},`, 1)))
+					w.Await(w.Create(cluster, strings.Replace(webCluster, "{", `{"minRemainingCapacityPercent": 30, "spec": `+inChannel("REGULAR", "1.34")+",", 1)))
 					workload := sim.Web(cluster)
 					workload.Autoneg = random.IntN(3) == 0
 					w.Deploy(workload)
+					workloads = append(workloads, workload)
 					untilHealthy(w, cluster)
 				}
 				var all []accepted
@@ -129,6 +151,9 @@ func TestRandomRequestsFailNoRequestAndComeToRest(t *testing.T) {
 				for range 4 + random.IntN(12) {
 					ask(randomRequest(random, oneOf(random, blue, blue, green)))
 					time.Sleep(time.Duration(random.IntN(oneOf(random, 500, 4000, 12000))) * time.Millisecond)
+					if random.IntN(4) == 0 {
+						randomEvent(w, random, oneOf(random, workloads...))
+					}
 				}
 
 				for _, cluster := range clusters {

@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 0, "the first seed of TestSeededFaults; without -seeds, the only one")
-	seedCount = flag.Uint64("seeds", 0, "how many seeds TestSeededFaults runs (default 100)")
+	firstSeed = flag.Uint64("seed", 0, "the first seed of a seeded test; without -seeds, the only one")
+	seedCount = flag.Uint64("seeds", 0, "how many seeds it runs")
 )
 
 // stormLength bounds the faults, so that the work can end.

@@ -29,10 +29,8 @@ type Result struct {
 	Revised []string
 	// Dropped names the resources that are forgotten, and whose open operations end with that.
 	Dropped []string
-	// Overtaken holds the verbs of the target's open operations that will now never be carried out, and
-	// OvertakenWhy what they end with.
-	Overtaken    []string
-	OvertakenWhy string
+	// Overtaken ends the earlier operations that the write undoes.
+	Overtaken []record.Outcome
 	// Changes lists how the declarations changed.
 	Changes []*pb.Change
 }

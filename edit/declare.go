@@ -242,6 +242,7 @@ func (d *draft) setPool(wanted *pb.NodePool) (*record.Pool, []spec.Difference) {
 	wanted.Uid, wanted.Etag, wanted.CreateTime, wanted.UpdateTime = stored.GetUid(), stored.GetEtag(), stored.GetCreateTime(), stored.GetUpdateTime()
 	wanted.Status, wanted.Reconciling, p.Resource = stored.GetStatus(), true, wanted
 	p.Requests.Force, p.Requests.IgnoreWindow = 0, 0
+	d.stamp(&p.Requests.DeclaredWithCluster, !IsPool(d.target))
 	// Only an edit of what a rollback restores supersedes it.
 	if len(differences) > 0 || stored.GetNodeCount() != wanted.GetNodeCount() || !p.CanRollBack() {
 		p.Requests.Rollback = 0

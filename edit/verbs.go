@@ -55,6 +55,11 @@ func (d *draft) stamp(request *int64, asked bool) {
 	}
 }
 
+// overtake aborts the target's open operations of some verbs.
+func (d *draft) overtake(why string, verbs ...string) {
+	d.Overtaken = append(d.Overtaken, record.Abort(d.target, d.before.Generation, why, verbs...))
+}
+
 // touchPools marks as written, and returns, the target pool or those of the target cluster that qualify.
 func (d *draft) touchPools(qualifies func(*record.Pool) bool) (touched []*record.Pool) {
 	if IsPool(d.target) {
@@ -141,19 +146,18 @@ func Rollback(request *pb.RollbackRequest) Edit {
 			controls.Paused, controls.Force, controls.Rollback = false, 0, d.After.Generation
 		}
 		rollBack(d.controls())
-		ofRemoval, ofPools := !IsPool(d.target) && d.before.CanRollBackRemoval(), false
+		possible := !IsPool(d.target) && d.before.CanRollBackRemoval()
+		if possible {
+			d.overtake("rolled back on request", "delete", "replace")
+		}
+		if possible && d.before.Requests.Removal.Replace {
+			// The spec goes back too.
+			d.overtake("rolled back on request", "update", "restore")
+		}
 		for _, p := range d.touchPools((*record.Pool).CanRollBack) {
 			rollBack(&p.Requests.Controls)
-			ofPools = ofPools || p.CanRollBack()
+			possible = possible || p.CanRollBack()
 		}
-		// A pool's own operations are ended by the worker that rolls it back. A drain stands.
-		if d.OvertakenWhy = "rolled back on request"; ofRemoval {
-			d.Overtaken = []string{"delete", "replace"}
-		}
-		if ofRemoval && d.before.Requests.Removal.Replace || ofPools && !IsPool(d.target) {
-			d.Overtaken = append(d.Overtaken, "update", "restore", "rotate")
-		}
-		possible := ofRemoval || ofPools
 		if !possible && !IsPool(d.target) && d.before.Requests.Drained {
 			return notNow("NOTHING_TO_ROLL_BACK", "", "a drain is not rolled back; to bring the traffic of %s back, use `windlass undrain` (:undrain)", d.target)
 		}
@@ -185,7 +189,7 @@ func UndrainCluster(request *pb.UndrainClusterRequest) Edit {
 func setDrained(request named, verb, opposite string) Edit {
 	return inCloud(ClusterName, request, verb, func(d *draft) error {
 		d.touchCluster().Requests.Drained = verb == "drain"
-		d.Overtaken, d.OvertakenWhy = []string{opposite}, "the cluster's traffic was asked to go the other way before this ended"
+		d.overtake("the cluster's traffic was asked to go the other way before this ended", opposite)
 		return nil
 	})
 }

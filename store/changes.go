@@ -166,14 +166,15 @@ func (c *changes) end(refusal *statuspb.Status, response proto.Message, conditio
 		WHERE cluster = $1 AND end_time IS NULL AND `+condition, append([]any{c.cluster, c.now, c.proto(refusal), packed}, args...)...)
 }
 
+func (c *changes) conclude(outcome record.Outcome, after *record.Cluster) {
+	c.end(outcome.Error, edit.ResourceIn(after, outcome.Target), `target = $5 AND generation <= $6 AND ($7::text[] IS NULL OR verb = ANY($7))`,
+		outcome.Target, outcome.Through, outcome.Verbs)
+}
+
 // onOrUnder matches the operations on a resource and, for a cluster, on its pools.
 const onOrUnder = `$5 IN (cluster, target)`
 
 // abort ends the open operations on a resource that is no more.
 func (c *changes) abort(name, why string) {
-	c.end(aborted(name+" "+why+" before this operation ended"), nil, onOrUnder, name)
-}
-
-func aborted(message string) *statuspb.Status {
-	return &statuspb.Status{Code: int32(codes.Aborted), Message: message}
+	c.end(&statuspb.Status{Code: int32(codes.Aborted), Message: name + " " + why + " before this operation ended"}, nil, onOrUnder, name)
 }

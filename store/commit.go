@@ -118,7 +118,7 @@ func (c *changes) endOperations(before, after *record.Cluster, pass record.Pass)
 		if outcome.Error == nil && (after == nil || slices.Contains(pass.Gone, outcome.Target)) {
 			continue
 		}
-		c.end(outcome.Error, edit.ResourceIn(after, outcome.Target), `target = $5 AND generation <= $6`, outcome.Target, outcome.Through)
+		c.conclude(outcome, after)
 	}
 	for _, name := range pass.Gone {
 		c.end(nil, &emptypb.Empty{}, onOrUnder+` AND verb = 'delete'`, name)

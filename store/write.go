@@ -118,8 +118,8 @@ func (c *changes) accept(w Write, before *record.Cluster, result edit.Result) (*
 	for _, name := range result.Dropped {
 		c.abort(name, fate)
 	}
-	if len(result.Overtaken) > 0 {
-		c.end(aborted(result.OvertakenWhy), nil, `target = $5 AND verb = ANY($6)`, w.Target, result.Overtaken)
+	for _, outcome := range result.Overtaken {
+		c.conclude(outcome, result.After)
 	}
 	if result.Done {
 		op.endTime, op.response = &c.now, c.packed(edit.ResourceIn(result.After, w.Target))

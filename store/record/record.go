@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/codes"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 )
@@ -132,6 +133,8 @@ type PoolRequests struct {
 	Label  int64 `json:"label,omitempty"`
 	// WithCluster is the last write made through the cluster, whose operation waits for this pool.
 	WithCluster int64 `json:"withCluster,omitempty"`
+	// DeclaredWithCluster is the last of those that changed the pool's declaration.
+	DeclaredWithCluster int64 `json:"declaredWithCluster,omitempty"`
 }
 
 // Pass is what one pass of a worker decided. The store saves it whole or not at all.
@@ -152,8 +155,15 @@ type Pass struct {
 type Outcome struct {
 	Target  string
 	Through int64
+	// Verbs, if there are any, are those of the only operations to end.
+	Verbs []string
 	// Error is nil for success.
 	Error *statuspb.Status
+}
+
+// Abort is the outcome of operations that will now never be carried out.
+func Abort(target string, through int64, why string, verbs ...string) Outcome {
+	return Outcome{Target: target, Through: through, Verbs: verbs, Error: &statuspb.Status{Code: int32(codes.Aborted), Message: strings.ToValidUTF8(why, "?")}}
 }
 
 // RotationClaim is held by each cluster that is rotating or being replaced, up to the fleet's cap.

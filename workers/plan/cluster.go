@@ -263,8 +263,6 @@ func (c *cluster) awaitPools() {
 			c.wait("POOL_NOT_READY", "waiting for pool %s", p.ID())
 		case p.failure != nil:
 			c.fail(codesOf(p.failure), "POOL_FAILED", "pool %s: %s", p.ID(), p.failure.Message)
-		case p.undone() && c.Requests.Rollback < p.Requests.WithCluster:
-			c.fail(codes.Aborted, "POOL_ROLLED_BACK", "pool %s was rolled back: %s", p.ID(), p.Memory.Undone.Reason)
 		}
 	}
 }

@@ -155,6 +155,13 @@ func (p *pool) rollBackOnRequest() bool {
 // moves the pods back by the usual rule.
 func (p *pool) rollBack(through int64, reason string) {
 	p.abort(through, "rolled back: "+reason)
+	why := "pool " + p.ID() + " was rolled back: " + reason
+	if p.live(p.Requests.Rotate) {
+		p.abortOnCluster(p.Requests.Rotate, why, "rotate")
+	}
+	if p.live(p.Requests.DeclaredWithCluster) {
+		p.abortOnCluster(p.Requests.DeclaredWithCluster, why, "update")
+	}
 	p.Memory.Finished = max(p.Memory.Finished, through)
 	applied := unmarshal(p.Memory.Applied, &pb.NodePool{})
 	p.Resource.Spec, p.Resource.NodeCount, p.Requests.Delete = applied.GetSpec(), applied.NodeCount, false

@@ -155,7 +155,12 @@ func (s *subject) aside() (aside *subject, done func()) {
 
 // abort ends the subject's operations up to a generation, as overtaken.
 func (s *subject) abort(through int64, message string) {
-	s.out.Outcomes = append(s.out.Outcomes, record.Outcome{Target: s.name, Through: through, Error: errorStatus(codes.Aborted, message)})
+	s.out.Outcomes = append(s.out.Outcomes, record.Abort(s.name, through, message))
+}
+
+// abortOnCluster is abort for those of the cluster's operations that have one of the verbs.
+func (p *pass) abortOnCluster(through int64, message string, verbs ...string) {
+	p.out.Outcomes = append(p.out.Outcomes, record.Abort(p.cluster.Resource.GetName(), through, message, verbs...))
 }
 
 // finish ends the subject's operations if it has no work left.

@@ -143,18 +143,21 @@ func (c *cluster) leadPools() {
 
 // lead has a pool change for the cluster's sake, unless that very change was rolled back.
 func (c *cluster) lead(p *pool, instruct func()) {
-	const message = "pool %s was rolled back: %s. Resume the cluster to try again"
-	switch {
-	case p.undone() && p.Memory.Undone.Generation > c.changed && c.Requests.Rollback == c.changed:
-		// The rollback is the cluster's own last request, and has not failed.
-		c.warn("POOL_ROLLED_BACK", message, p.ID(), p.Memory.Undone.Reason)
-	case p.undone() && p.Memory.Undone.Generation > c.changed:
-		c.fail(codes.Aborted, "POOL_ROLLED_BACK", message, p.ID(), p.Memory.Undone.Reason)
-	default:
+	if !p.undone() || p.Memory.Undone.Generation <= c.changed {
 		if p.undone() && !p.live(p.Requests.Rollback) {
 			p.Memory.Undone = nil
 		}
 		instruct()
+		return
+	}
+	message := fmt.Sprintf("pool %s was rolled back: %s. Resume the cluster to try again", p.ID(), p.Memory.Undone.Reason)
+	if c.Requests.Rollback < c.changed {
+		c.fail(codes.Aborted, "POOL_ROLLED_BACK", "%s", message)
+		return
+	}
+	// The rollback is the cluster's own last request, and that one has not failed.
+	if c.warn("POOL_ROLLED_BACK", "%s", message); c.live(c.changed) {
+		c.abortOnCluster(c.changed, message, "update", "restore")
 	}
 }
 
