@@ -137,3 +137,20 @@ func TestMetricsShowStuckWorkDriftAndCalls(t *testing.T) {
 		}
 	})
 }
+
+func TestAWatchForNewZonesDoesNotPinAProject(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		for i := range 2 {
+			cluster := fmt.Sprintf("projects/shop-%d/locations/us-central1-a/clusters/blue", i)
+			servingWith(w, nil, cluster)
+			w.Await(w.Create(cluster+"/nodePools/far", `{"spec": {"locations": ["us-central1-b"], "autoscaling": {"enabled": true, "maxNodeCount": 3}}}`))
+		}
+		w.StartReplica()
+		time.Sleep(10 * time.Second)
+		for _, replica := range w.Replicas() {
+			if held := metric(w, replica, "windlass_clusters", "running"); held != 1 {
+				w.T.Errorf("%s holds %v clusters", replica.Name, held)
+			}
+		}
+	})
+}

@@ -64,7 +64,8 @@ func (c *cluster) awaitStatedNEGs() {
 // has to be so wherever they have nodes. If the change names the zones to keep, only those count. It
 // needs no control plane, as a NEG has one name in all zones.
 func (s *subject) mayRollNodes(kept []string, pools ...*containerpb.NodePool) bool {
-	if s.live(s.controls.Force) {
+	// Autopilot's sizes cannot be read, and its empty zones would be waited for without end.
+	if s.live(s.controls.Force) || spec.IsAutopilot(s.observed) {
 		return true
 	}
 	var zones []string
