@@ -138,7 +138,7 @@ func TestAClusterInALocationThatDoesNotExistFailsAndIsDeleted(t *testing.T) {
 		for _, names := range [][]string{{"a"}, {"b", "c", "d"}} {
 			var creations []*sim.Operation
 			for _, name := range names {
-				creations = append(creations, w.Create("projects/shop/locations/mars/clusters/"+name, `{"nodePools": {"web": {}}}`))
+				creations = append(creations, w.Create("projects/shop/locations/mars/clusters/"+name, webCluster))
 			}
 			for i, name := range names {
 				cluster := "projects/shop/locations/mars/clusters/" + name

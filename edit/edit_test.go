@@ -115,7 +115,8 @@ func TestWhatEachStateAllows(t *testing.T) {
 			c.Resource.Status.Observed, _ = anypb.New(&containerpb.Cluster{Network: "other"})
 		}, otherNetwork, ""},
 		"delete protected":              {nil, nil, deleteCluster, "DELETION_PROTECTED"},
-		"delete never created":          {nil, unsent, deleteCluster, ""},
+		"delete never created":          {edits{unprotect}, unsent, deleteCluster, ""},
+		"the same, while protected":     {nil, unsent, deleteCluster, "DELETION_PROTECTED"},
 		"delete while in doubt":         {nil, func(c *record.Cluster) { c.Memory.CloudID, c.Memory.Doubt = "", &record.Doubt{} }, deleteCluster, "DELETION_PROTECTED"},
 		"replace protected":             {nil, nil, replace(`{}`), "DELETION_PROTECTED"},
 		"replace by Autopilot":          {edits{unprotect}, nil, replace(`{"spec": {"autopilot": {"enabled": true}}}`), "AUTOPILOT_HAS_NO_POOLS"},

@@ -40,12 +40,15 @@ func DeleteNodePool(request *pb.DeleteNodePoolRequest) Edit {
 // DeleteCluster takes a cluster out of traffic and deletes it.
 func DeleteCluster(request *pb.DeleteClusterRequest) Edit {
 	return unlessMissing(on(ClusterName, request, "delete", func(d *draft) error {
+		if err := d.unprotected(); err != nil {
+			return err
+		}
 		// A worker would first read the cloud, which it never can if the project or location is misspelt.
 		if neverReachedCloud(d.before) {
 			d.After, d.Dropped = nil, []string{d.target}
 			return nil
 		}
-		if err := cmp.Or(d.mayWriteToCloud(), d.unprotected()); err != nil {
+		if err := d.mayWriteToCloud(); err != nil {
 			return err
 		}
 		d.remove(record.Removal{AllowDowntime: request.GetAllowDowntime(), AllowVolumeLoss: request.GetAllowVolumeLoss()}, false)
@@ -75,10 +78,14 @@ func ReplaceCluster(request *pb.ReplaceClusterRequest) Edit {
 }
 
 func (d *draft) unprotected() error {
-	if d.before.Resource.GetDeletionProtection() {
-		return notNow("DELETION_PROTECTED", "deletionProtection", "%s is protected; first set deletionProtection: false in its declaration, and apply that", d.target)
+	if !d.before.Resource.GetDeletionProtection() {
+		return nil
 	}
-	return nil
+	cure := "first set deletionProtection: false in its declaration, and apply that"
+	if neverReachedCloud(d.before) {
+		cure += "; or, as it was never made in the cloud, forget it with `windlass release` (:release)"
+	}
+	return notNow("DELETION_PROTECTED", "deletionProtection", "%s is protected; %s", d.target, cure)
 }
 
 // remove asks for a removal. Unless again is set, repeating a live one only changes its consents.

@@ -123,6 +123,8 @@ func TestMasksReachIntoTheClustersPools(t *testing.T) {
 func TestDeletingWhatNeverReachedTheCloudNeedsNoWorker(t *testing.T) {
 	f := setup(t)
 	created := f.create()
+	f.expect(f.send("root", "DELETE", cluster, ""), "details.0.reason", "DELETION_PROTECTED")
+	f.must("PATCH", cluster, `{"deletionProtection": false}`)
 	f.expect(f.must("DELETE", cluster+"?validateOnly=true", ""), "metadata.plan.actions.#", "1")
 	f.expect(f.must("DELETE", cluster, ""), "done", "true", "error", "")
 	f.expect(f.must("GET", created.at("name"), ""), "error.message", cluster+" was deleted before this operation ended")
