@@ -89,7 +89,7 @@ func TestDeletingAClusterThatIsNotRunning(t *testing.T) {
 	balanced(t, func(w *sim.World) {
 		// GKE refused to make it.
 		injectJSON(w, `{"errors": [{"method": "CreateCluster", "status": 400, "count": 1}]}`)
-		wantEnded(w, w.Create(blue, `{}`), codes.InvalidArgument, "")
+		wantEnded(w, w.Create(blue, `{"deletionProtection": false}`), codes.InvalidArgument, "")
 		deleteNow(w, blue, "")
 
 		// It is someone else's.

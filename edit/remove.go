@@ -40,15 +40,12 @@ func DeleteNodePool(request *pb.DeleteNodePoolRequest) Edit {
 // DeleteCluster takes a cluster out of traffic and deletes it.
 func DeleteCluster(request *pb.DeleteClusterRequest) Edit {
 	return unlessMissing(on(ClusterName, request, "delete", func(d *draft) error {
-		if err := d.unprotected(); err != nil {
-			return err
-		}
 		// A worker would first read the cloud, which it never can if the project or location is misspelt.
 		if neverReachedCloud(d.before) {
 			d.After, d.Dropped = nil, []string{d.target}
-			return nil
+			return d.unprotected()
 		}
-		if err := d.mayWriteToCloud(); err != nil {
+		if err := cmp.Or(d.mayWriteToCloud(), d.unprotected()); err != nil {
 			return err
 		}
 		d.remove(record.Removal{AllowDowntime: request.GetAllowDowntime(), AllowVolumeLoss: request.GetAllowVolumeLoss()}, false)
