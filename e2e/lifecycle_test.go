@@ -109,15 +109,7 @@ func TestNoPodLandsInANewZoneBeforeItsNEGIsAttached(t *testing.T) {
 		serving(w, blue)
 		rotation := w.Patch(blueWeb, `{"spec": {"locations": ["us-central1-b"]}}`)
 		w.Phase(blueWeb, pb.Rotation_CREATING)
-		w.Replica.Stop()
-		// With no replica to attach the NEG, a deployment replaces every pod.
-		time.Sleep(5 * time.Second)
-		release := sim.Web(blue)
-		release.Annotations = map[string]string{"release": "2"}
-		w.Deploy(release)
-		time.Sleep(20 * time.Second)
-
-		w.StartReplica()
+		releaseWithNoReplica(w)
 		w.Await(rotation)
 		if taints := w.Cloud.GKE.Cluster(blue).GetNodePools()[0].GetConfig().GetTaints(); len(taints) > 0 {
 			w.T.Errorf("the pool is left with %v", taints)

@@ -19,12 +19,9 @@ const (
 	farPool = `{"nodeCount": 3, ` + inZoneB + `}`
 )
 
-// deployUnattended replaces every pod in blue once a GKE call has been made, with no replica to attach a NEG.
-func deployUnattended(w *sim.World, method string, cause func() *sim.Operation) {
+// releaseWithNoReplica replaces every pod in blue while no replica is there to attach a NEG.
+func releaseWithNoReplica(w *sim.World) {
 	w.T.Helper()
-	before := w.Cloud.Calls().ByMethod[method]
-	operation := cause()
-	w.Until(method, func() bool { return w.Cloud.Calls().ByMethod[method] > before })
 	w.Replica.Stop()
 	time.Sleep(5 * time.Second)
 	release := sim.Web(blue)
@@ -32,6 +29,15 @@ func deployUnattended(w *sim.World, method string, cause func() *sim.Operation) 
 	w.Deploy(release)
 	time.Sleep(20 * time.Second)
 	w.StartReplica()
+}
+
+// deployUnattended does that once a GKE call has been made.
+func deployUnattended(w *sim.World, method string, cause func() *sim.Operation) {
+	w.T.Helper()
+	before := w.Cloud.Calls().ByMethod[method]
+	operation := cause()
+	w.Until(method, func() bool { return w.Cloud.Calls().ByMethod[method] > before })
+	releaseWithNoReplica(w)
 	w.Await(operation)
 
 	if backends := w.Cloud.Compute.BackendService(webBalancer).GetBackends(); len(backends) != 2 {

@@ -30,14 +30,20 @@ func changesMachine(old *containerpb.NodePool, want *gkev1.NodePool) bool {
 	return machineType != "" && !strings.EqualFold(machineType, old.GetConfig().GetMachineType())
 }
 
-func machineFamily(machineType string) string {
+// MachineFamily is the first part of a machine type, such as n2, or custom.
+func MachineFamily(machineType string) string {
 	family, _, _ := strings.Cut(strings.ToLower(machineType), "-")
 	return family
 }
 
+// IsArm reports whether a machine type has Arm CPUs.
+func IsArm(machineType string) bool {
+	return slices.Contains([]string{"t2a", "c4a", "n4a", "a4x"}, MachineFamily(machineType))
+}
+
 // HasBuiltInGPUs reports whether a machine type itself decides the accelerators.
 func HasBuiltInGPUs(machineType string) bool {
-	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4"}, machineFamily(machineType))
+	return slices.Contains([]string{"a2", "a3", "a4", "a4x", "g2", "g4"}, MachineFamily(machineType))
 }
 
 var (

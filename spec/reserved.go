@@ -38,12 +38,12 @@ func deleteKeys(m map[string]string, match func(string) bool) {
 // gkeTaints returns the keys, as in a setting's path, of the taints that GKE puts on such a pool.
 func gkeTaints(pool *gkev1.NodePool) []string {
 	config := pool.GetConfig()
-	family := machineFamily(config.GetMachineType())
+	family := MachineFamily(config.GetMachineType())
 	var keys []string
 	for key, applies := range map[string]bool{
 		"nvidia.com/gpu":              len(config.GetAccelerators()) > 0 || HasBuiltInGPUs(config.GetMachineType()),
 		"google.com/tpu":              strings.HasPrefix(family, "ct") || strings.HasPrefix(family, "tpu"),
-		"kubernetes.io/arch":          slices.Contains([]string{"t2a", "c4a", "n4a", "a4x"}, family),
+		"kubernetes.io/arch":          IsArm(config.GetMachineType()),
 		"sandbox.gke.io/runtime":      config.GetSandboxConfig().GetType() != 0,
 		"node.kubernetes.io/os":       strings.HasPrefix(strings.ToUpper(config.GetImageType()), "WINDOWS"),
 		"cloud.google.com/gke-queued": pool.GetQueuedProvisioning().GetEnabled(),

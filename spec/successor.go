@@ -25,7 +25,7 @@ func Successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, m
 func successor(old *containerpb.NodePool, want *gkev1.NodePool, base Baseline, machine Machine) *gkev1.NodePool {
 	pool := inheritedPool(old)
 	if changesMachine(old, want) {
-		refitDisk(pool, machineFamily(want.GetConfig().GetMachineType()))
+		refitDisk(pool, MachineFamily(want.GetConfig().GetMachineType()))
 		refitSSDs(pool, want.GetConfig().GetMachineType(), machine)
 	}
 	refitGPUs(pool, want.GetConfig(), machine)

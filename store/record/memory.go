@@ -93,9 +93,9 @@ type Traffic struct {
 	KubeUID string `json:"kubeUid,omitempty"`
 	// Shift is set from the start of a drain until traffic is fully back.
 	Shift *Shift `json:"shift,omitempty"`
-	// Drained is the request as last seen, and Unmet its generation until it has been carried out.
-	Drained bool  `json:"drained,omitempty"`
-	Unmet   int64 `json:"unmet,omitempty"`
+	// Drained is the request as last seen, and Unmet is set until it has been carried out.
+	Drained bool `json:"drained,omitempty"`
+	Unmet   bool `json:"unmet,omitempty"`
 }
 
 // Backend is one of a cluster's zonal NEGs on one backend service.

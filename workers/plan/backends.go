@@ -44,7 +44,7 @@ func hasCapacity(backend *computepb.Backend) bool { return capacity(backend) > 0
 func (c *cluster) tendTraffic() {
 	traffic := &c.Memory.Traffic
 	if traffic.Drained != c.Requests.Drained {
-		traffic.Drained, traffic.Unmet = c.Requests.Drained, c.changed
+		traffic.Drained, traffic.Unmet = c.Requests.Drained, true
 	}
 	switch {
 	case traffic.Drained:
@@ -52,7 +52,7 @@ func (c *cluster) tendTraffic() {
 	case traffic.Shift != nil:
 		c.shiftIn()
 	default:
-		traffic.Unmet = 0
+		traffic.Unmet = false
 		c.register()
 	}
 }

@@ -123,7 +123,7 @@ func allocatable(machine *computepb.MachineType) room {
 }
 
 func machineFamily(pool *containerpb.NodePool) string {
-	family, _, _ := strings.Cut(machineType(pool), "-")
+	family := spec.MachineFamily(machineType(pool))
 	if family == "custom" {
 		return "n1"
 	}
@@ -131,7 +131,7 @@ func machineFamily(pool *containerpb.NodePool) string {
 }
 
 func architecture(pool *containerpb.NodePool) string {
-	if slices.Contains([]string{"t2a", "c4a", "n4a", "a4x"}, machineFamily(pool)) {
+	if spec.IsArm(machineType(pool)) {
 		return "arm64"
 	}
 	return "amd64"

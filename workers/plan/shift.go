@@ -120,12 +120,12 @@ func (c *cluster) drainTraffic() {
 	aside, done := c.aside()
 	defer done()
 	guard := &c.subject
-	if traffic.Unmet == 0 && traffic.Shift.Level == levelEmpty {
+	if !traffic.Unmet && traffic.Shift.Level == levelEmpty {
 		guard = aside
 	}
 	mayStep := c.covered(guard)
 	if c.shiftOut(levelEmpty, mayStep) && surveyed {
-		c.state, traffic.Unmet = pb.State_DRAINED, 0
+		c.state, traffic.Unmet = pb.State_DRAINED, false
 		c.allTrafficKnown(aside, "take it off them yourself")
 	}
 }
