@@ -34,8 +34,8 @@ type pass struct {
 	visits []hooks.Visit
 	// refusals are audited by the one replica that saves them.
 	refusals []*pb.AuditEntry
-	// verified are the clusters that have passed, whose health checks are no longer needed.
-	verified []string
+	// asked holds the health checks to ask for, and verified a nil one for each cluster that needs no more.
+	asked, verified map[string]*record.HealthRequest
 
 	// The rest say when the next pass is due.
 	over, saved bool
@@ -51,13 +51,15 @@ func (p *pass) run(ctx context.Context, name string) error {
 	}
 	after := before.Draft()
 	p.rollout = after.Resource
-	for _, target := range p.rollout.Status.Targets {
-		p.clusters = append(p.clusters, target.Cluster)
-		if err := p.advance(ctx, target); err != nil {
-			return err
-		}
+	p.asked = map[string]*record.HealthRequest{}
+	p.verified = map[string]*record.HealthRequest{}
+	if err := p.advance(ctx); err != nil {
+		return err
 	}
 	if err := p.proceed(ctx, before.Upcoming); err != nil {
+		return err
+	}
+	if err := p.db.AskHealth(ctx, p.asked); err != nil {
 		return err
 	}
 	p.noteGates()
@@ -69,9 +71,7 @@ func (p *pass) run(ctx context.Context, name string) error {
 		return err
 	}
 	p.saved = true
-	for _, cluster := range p.verified {
-		err = errors.Join(err, p.db.AskHealth(ctx, cluster, nil))
-	}
+	err = p.db.AskHealth(ctx, p.verified)
 	for _, entry := range p.refusals {
 		err = errors.Join(err, p.db.AuditRefusal(ctx, record.Project(entry.Resource), entry))
 	}
@@ -99,38 +99,44 @@ func (p *pass) proceed(ctx context.Context, upcoming []*pb.RolloutTarget) error 
 		if open, err := p.promoted(ctx, target); err != nil || !open {
 			return err
 		}
-		if err := p.askHealth(ctx, target, time.Time{}); err != nil {
-			return err
-		}
+		p.askHealth(target, time.Time{})
 		target.State = pb.RolloutTarget_STARTING
 		status.Targets = append(status.Targets, target)
 	}
 	return nil
 }
 
-func (p *pass) advance(ctx context.Context, target *pb.RolloutTarget) error {
-	switch target.State {
-	case pb.RolloutTarget_CHANGING:
-		return p.change(ctx, target)
-	case pb.RolloutTarget_STARTING:
-		return p.db.LoadTargets(ctx, []*pb.RolloutTarget{target}, func(_ *pb.RolloutTarget, cluster *record.Cluster) error {
-			if cluster != nil && !cluster.Due {
-				if check, err := p.awaitCheck(ctx, target, cluster, time.Time{}); check == nil {
-					return err
-				}
+// advance takes each current target one step on.
+func (p *pass) advance(ctx context.Context) error {
+	var watched []*pb.RolloutTarget
+	for _, target := range p.rollout.Status.Targets {
+		p.clusters = append(p.clusters, target.Cluster)
+		switch target.State {
+		case pb.RolloutTarget_CHANGING:
+			if err := p.change(ctx, target); err != nil {
+				return err
 			}
-			if cluster == nil || !cluster.Due {
-				target.BackendServices = servingOn(cluster)
-				edit.StartAttempt(target, p.db.Now())
-			}
-			return nil
-		})
-	case pb.RolloutTarget_SOAKING, pb.RolloutTarget_VERIFYING:
-		return p.db.LoadTargets(ctx, []*pb.RolloutTarget{target}, func(_ *pb.RolloutTarget, cluster *record.Cluster) error {
-			return p.soak(ctx, target, cluster)
-		})
+		case pb.RolloutTarget_STARTING, pb.RolloutTarget_SOAKING, pb.RolloutTarget_VERIFYING:
+			watched = append(watched, target)
+		}
 	}
-	return nil
+	return p.db.LoadTargets(ctx, watched, func(target *pb.RolloutTarget, cluster *record.Cluster) error {
+		if target.State == pb.RolloutTarget_STARTING {
+			p.start(target, cluster)
+		} else {
+			p.soak(target, cluster)
+		}
+		return nil
+	})
+}
+
+// start begins a target's change, once the health that its cluster has to keep is known.
+func (p *pass) start(target *pb.RolloutTarget, cluster *record.Cluster) {
+	if cluster != nil && (cluster.Due || p.awaitCheck(target, cluster, time.Time{}) == nil) {
+		return
+	}
+	target.BackendServices = servingOn(cluster)
+	edit.StartAttempt(target, p.db.Now())
 }
 
 func fail(target *pb.RolloutTarget, code codes.Code, message string) {
@@ -207,23 +213,22 @@ func Switches(messages ...proto.Message) (names []string) {
 
 // soak watches a changed cluster. Its status may be as old as the last drift check, so it passes only
 // on a reading from after the soak's end.
-func (p *pass) soak(ctx context.Context, target *pb.RolloutTarget, cluster *record.Cluster) error {
+func (p *pass) soak(target *pb.RolloutTarget, cluster *record.Cluster) {
 	left := target.SoakEndTime.AsTime().Sub(p.db.Now())
 	switch {
 	case cluster == nil:
 		fail(target, codes.NotFound, edit.TargetGone(target).Error())
 	case target.State == pb.RolloutTarget_SOAKING && left <= 0:
 		target.State = pb.RolloutTarget_VERIFYING
-		return p.askHealth(ctx, target, target.SoakEndTime.AsTime())
+		p.askHealth(target, target.SoakEndTime.AsTime())
 	case cluster.Due:
 		// A pass is on its way, and after a resume the status may still show the fault that was mended.
 	case ailment(target, cluster) != "":
 		fail(target, codes.FailedPrecondition, "unhealthy after the change: "+ailment(target, cluster))
 	case target.State == pb.RolloutTarget_VERIFYING:
-		return p.verify(ctx, target, cluster)
+		p.verify(target, cluster)
 	}
 	if left > 0 {
 		p.wait = min(p.wait, left)
 	}
-	return nil
 }

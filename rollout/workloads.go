@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"context"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -21,52 +20,52 @@ const (
 )
 
 // askHealth asks a target's worker for a health check, which also brings its status up to date.
-func (p *pass) askHealth(ctx context.Context, target *pb.RolloutTarget, soakEnd time.Time) error {
+func (p *pass) askHealth(target *pb.RolloutTarget, soakEnd time.Time) {
 	p.wait = min(p.wait, answerPatience)
-	return p.db.AskHealth(ctx, target.Cluster, &record.HealthRequest{Rollout: p.rollout.Uid, At: p.db.Now(), SoakEnd: soakEnd})
+	p.asked[target.Cluster] = &record.HealthRequest{Rollout: p.rollout.Uid, At: p.db.Now(), SoakEnd: soakEnd}
 }
 
 // awaitCheck returns a cluster's answer to this rollout's last request, or nil while there is none.
-func (p *pass) awaitCheck(ctx context.Context, target *pb.RolloutTarget, cluster *record.Cluster, soakEnd time.Time) (*record.HealthCheck, error) {
+func (p *pass) awaitCheck(target *pb.RolloutTarget, cluster *record.Cluster, soakEnd time.Time) *record.HealthCheck {
 	if !record.OnGKE(cluster.Resource) {
 		// Windlass cannot read what runs in other clouds, so their own states are all that it has.
-		return &record.HealthCheck{}, nil
+		return &record.HealthCheck{}
 	}
 	request := cluster.Requests.Health
 	check := cluster.Memory.Health
 	asked := request != nil && request.Rollout == p.rollout.Uid && request.SoakEnd.Equal(soakEnd)
 	switch {
 	case asked && check != nil && check.Equal(*request):
-		return check, nil
+		return check
 	case request != nil && p.db.Now().Sub(request.At) < answerPatience && (asked || check == nil || !check.Equal(*request)):
 		// The request that waits may be another rollout's, which has its turn first.
-		return nil, nil
+		return nil
 	}
-	return nil, p.askHealth(ctx, target, soakEnd)
+	p.askHealth(target, soakEnd)
+	return nil
 }
 
 // verify passes a target whose soak has ended, once all that was healthy in it before is seen to be so again.
-func (p *pass) verify(ctx context.Context, target *pb.RolloutTarget, cluster *record.Cluster) error {
+func (p *pass) verify(target *pb.RolloutTarget, cluster *record.Cluster) {
 	soakEnd := target.SoakEndTime.AsTime()
-	check, err := p.awaitCheck(ctx, target, cluster, soakEnd)
+	check := p.awaitCheck(target, cluster, soakEnd)
 	if check == nil {
-		return err
+		return
 	}
 	lasted := check.At.Sub(soakEnd)
 	switch {
 	case len(check.Short) == 0:
 		if !isFresh(cluster) {
-			return nil
+			return
 		}
 		target.State = pb.RolloutTarget_SUCCEEDED
 		p.rollout.Status.Succeeded++
-		p.verified = append(p.verified, target.Cluster)
+		p.verified[target.Cluster] = nil
 	case lasted >= shortPatience || check.Down && lasted >= downPatience:
 		fail(target, codes.FailedPrecondition, "unhealthy after the change: "+check.Message)
 	case p.db.Now().Sub(check.At) >= checkInterval:
-		return p.askHealth(ctx, target, soakEnd)
+		p.askHealth(target, soakEnd)
 	default:
 		p.wait = min(p.wait, checkInterval)
 	}
-	return nil
 }

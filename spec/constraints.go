@@ -103,11 +103,26 @@ func ValidateCreation(location string, request *containerpb.Cluster) error {
 // Running is the pool whose place it takes in that same cluster, if any. A rule that a running
 // pool breaks is evidently not GKE's, and must not keep that pool from ever being rotated.
 func ValidatePoolCreation(location string, cluster *containerpb.Cluster, request, running *containerpb.NodePool) error {
+	return validatePool(location, cluster, converted(cluster, &gkev1.Cluster{}), request, running)
+}
+
+// ValidatePoolsOf is ValidatePoolCreation for all the pools in a request for a cluster. It returns the one at fault.
+func ValidatePoolsOf(location string, request *containerpb.Cluster) (*containerpb.NodePool, error) {
+	host := converted(request, &gkev1.Cluster{})
+	for _, pool := range request.GetNodePools() {
+		if err := validatePool(location, request, host, pool, nil); err != nil {
+			return pool, err
+		}
+	}
+	return nil, nil
+}
+
+// validatePool is given the cluster in the form of a spec too, as host. Making that costs as much as all its pools.
+func validatePool(location string, cluster *containerpb.Cluster, host *gkev1.Cluster, request, running *containerpb.NodePool) error {
 	pool := respelled(converted(request, &gkev1.NodePool{}))
 	if err := validateFields(pool); err != nil && (running == nil || !sameFault(err, validateFields(respelled(inheritedPool(running))))) {
 		return err
 	}
-	host := converted(cluster, &gkev1.Cluster{})
 	var precedents []candidate
 	if running != nil {
 		precedents = append(precedents, candidate{resource: inheritedPool(running), cluster: host, whole: true})

@@ -65,15 +65,15 @@ func IsAutopilot(cluster proto.Message) bool {
 	return false
 }
 
-// WithoutCredentials returns a copy of a cluster that is safe to store and show. The certificate
-// authority's public certificate stays.
+// WithoutCredentials returns a cluster as it is safe to store and show, which may be the one given. The
+// certificate authority's public certificate stays.
 func WithoutCredentials(observed *containerpb.Cluster) *containerpb.Cluster {
-	cluster := proto.CloneOf(observed)
-	if auth := cluster.GetMasterAuth(); auth != nil {
-		cluster.MasterAuth = &containerpb.MasterAuth{
-			ClusterCaCertificate:    auth.GetClusterCaCertificate(),
-			ClientCertificateConfig: auth.GetClientCertificateConfig(),
-		}
+	auth := observed.GetMasterAuth()
+	public := &containerpb.MasterAuth{ClusterCaCertificate: auth.GetClusterCaCertificate(), ClientCertificateConfig: auth.GetClientCertificateConfig()}
+	if proto.Size(auth) == proto.Size(public) {
+		return observed
 	}
+	cluster := proto.CloneOf(observed)
+	cluster.MasterAuth = public
 	return cluster
 }

@@ -115,8 +115,24 @@ func (f *field) holder(root protoreflect.Message) protoreflect.Message {
 	if f.parent.desc == nil {
 		return root
 	}
-	value, _ := f.parent.get(root)
-	return value.Message()
+	above := f.parent.holder(root)
+	return above.Get(f.parent.in(above)).Message()
+}
+
+// presentHolder is holder, but nil if that is absent. Most blocks are, and reflecting on those is slow.
+func (f *field) presentHolder(root protoreflect.Message) protoreflect.Message {
+	if f.parent.desc == nil {
+		return root
+	}
+	above := f.parent.presentHolder(root)
+	if above == nil {
+		return nil
+	}
+	desc := f.parent.in(above)
+	if !above.Has(desc) {
+		return nil
+	}
+	return above.Get(desc).Message()
 }
 
 func (f *field) get(root protoreflect.Message) (value protoreflect.Value, present bool) {
@@ -126,8 +142,8 @@ func (f *field) get(root protoreflect.Message) (value protoreflect.Value, presen
 }
 
 func (f *field) has(root protoreflect.Message) bool {
-	_, present := f.get(root)
-	return present
+	holder := f.presentHolder(root)
+	return holder != nil && holder.Has(f.in(holder))
 }
 
 // open is holder for writing to a spec: it makes any block that is missing.
@@ -139,7 +155,7 @@ func (f *field) open(root protoreflect.Message) protoreflect.Message {
 }
 
 func (f *field) clear(root protoreflect.Message) {
-	if holder := f.holder(root); holder.IsValid() {
+	if holder := f.presentHolder(root); holder != nil && holder.IsValid() {
 		holder.Clear(f.desc)
 	}
 }

@@ -197,6 +197,9 @@ func (o *overlay) rebuild(observed proto.Message, base Baseline) {
 func tidy(m proto.Message) {
 	k, root := kindOf(m), m.ProtoReflect()
 	k.relate(switches, func(on, governed *field) {
+		if !governed.has(root) {
+			return
+		}
 		if value, present := on.get(root); !value.Bool() && (present || on.absent != "true") {
 			governed.clear(root)
 		}

@@ -234,8 +234,11 @@ func Warnings(want proto.Message, cluster *gkev1.Cluster) []string {
 	}
 	root := want.ProtoReflect()
 	kindOf(want).relate(switches, func(on, governed *field) {
-		value, present := governed.get(root)
-		warn(present && !on.has(root) && on.absent != "true" && !isZero(fieldText(governed.desc, value, false)),
+		if !governed.has(root) {
+			return
+		}
+		value, _ := governed.get(root)
+		warn(!on.has(root) && on.absent != "true" && !isZero(fieldText(governed.desc, value, false)),
 			governed.path+" counts only while "+on.path+" is true")
 	})
 	return warnings

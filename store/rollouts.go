@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -233,11 +234,22 @@ func (s *Store) Recheck(ctx context.Context, cluster string) error {
 	return err
 }
 
-// AskHealth is Recheck with a request for a health check. A nil request withdraws the last one, and asks for no pass.
-func (s *Store) AskHealth(ctx context.Context, cluster string, request *record.HealthRequest) error {
+// AskHealth is Recheck with a request for a health check, for each of some clusters. A nil request withdraws
+// the last one, and asks for no pass.
+func (s *Store) AskHealth(ctx context.Context, requests map[string]*record.HealthRequest) error {
+	if len(requests) == 0 {
+		return nil
+	}
 	const query = `UPDATE clusters SET due = due OR $3, requests = (requests::jsonb || jsonb_build_object('health', $2::jsonb))::json WHERE name = $1`
-	_, err := s.exec(ctx, "ask for the health of "+cluster, query, cluster, request, request != nil)
-	s.signals.publish(signal{cluster: cluster, write: request != nil})
+	var batch pgx.Batch
+	// Replicas lock the rows in one order, so that they cannot deadlock.
+	for _, cluster := range slices.Sorted(maps.Keys(requests)) {
+		batch.Queue(query, cluster, requests[cluster], requests[cluster] != nil)
+	}
+	err := s.send(ctx, "ask for the health of a rollout's clusters", &batch)
+	for cluster, request := range requests {
+		s.signals.publish(signal{cluster: cluster, write: request != nil})
+	}
 	return err
 }
 

@@ -214,6 +214,9 @@ func (in *inside) answer(ctx context.Context, cluster *containerpb.Cluster, ques
 	if question == (pass.FollowServices{}) {
 		return client.FollowServices(ctx, in.changed)
 	}
+	if question == (pass.AskWorkloads{}) {
+		return client.Workloads(ctx)
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	switch q := question.(type) {

@@ -13,8 +13,12 @@ import (
 	"github.com/windlass/windlass/workers/plan/pass"
 )
 
-// mostTries bounds how often a pass is decided again on what it has already read.
-const mostTries = 6
+const (
+	// mostTries bounds how often a pass is decided again on what it has already read.
+	mostTries = 6
+	// longestGathering leaves time for a rollback to be acted on within a second.
+	longestGathering = 500 * time.Millisecond
+)
 
 // pass plans, and saves the decision. Its steps are left to the caller.
 //
@@ -33,6 +37,9 @@ func (r *runner) pass() (pass.Decision, error) {
 			return decision, err
 		}
 		err = r.save(input, decision)
+		if try == 1 {
+			r.countOvertaking(errors.Is(err, store.ErrStale))
+		}
 		if !errors.Is(err, store.ErrStale) || try == mostTries {
 			return decision, err
 		}
@@ -41,6 +48,22 @@ func (r *runner) pass() (pass.Decision, error) {
 		if err := r.catchUp(); err != nil {
 			return decision, err
 		}
+	}
+}
+
+func (r *runner) countOvertaking(overtaken bool) {
+	if overtaken {
+		r.overtaken++
+	} else {
+		r.overtaken = 0
+	}
+}
+
+// letWritesGather rests after a pass that a write overtook, and for longer as that goes on. Each pass reads
+// the cloud, so without this a stream of writes would use up the project's quota.
+func (r *runner) letWritesGather() {
+	if r.overtaken > 0 {
+		sleep(r.ctx, min(shortestGap<<min(r.overtaken, 10), longestGathering))
 	}
 }
 

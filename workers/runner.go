@@ -66,6 +66,8 @@ type runner struct {
 	gates   *remote.Asker
 	// setbacks counts the passes in a row that were not saved, or could not read the cloud.
 	setbacks int
+	// overtaken counts the passes in a row that a write overtook.
+	overtaken int
 	// check is the drift check that started the runner, until the first pass is made.
 	check *check
 }
@@ -105,6 +107,7 @@ func (r *runner) run() {
 		r.dormant.Store(next.dormant)
 		r.pulse.idle()
 		stopFollowing := r.followBackends(next.fingerprints)
+		r.letWritesGather()
 		r.pause(next)
 		stopFollowing()
 		r.dormant.Store(false)

@@ -108,6 +108,11 @@ func timeReads(w *replica, f fleet) map[string]time.Duration {
 }
 
 func TestRotation(t *testing.T) {
+	t.Run("successors-first", func(t *testing.T) { timeRotations(t, nil) })
+	t.Run("evicting-first", func(t *testing.T) { timeRotations(t, map[string]string{"windlass/successor-first": "false"}) })
+}
+
+func timeRotations(t *testing.T, podAnnotations map[string]string) {
 	report := targets(t)
 	var costs []cost
 	for _, nodes := range []int{100, 1000} {
@@ -121,6 +126,7 @@ func TestRotation(t *testing.T) {
 			for i := range workloads {
 				check(t, r.Deploy(emulator.Workload{
 					Cluster: f.cluster(0), Name: fmt.Sprint("w", i), Replicas: replicas, MaxUnavailable: new(intstr.FromString("10%")), ShutdownDelay: "50ms",
+					Annotations: podAnnotations,
 				}))
 			}
 			for i := range workloads {

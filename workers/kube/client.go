@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -202,6 +203,29 @@ func (c *Client) Deployments(ctx context.Context, name string) ([]*appsv1.Deploy
 	}
 	items, _, err := list[*appsv1.Deployment](ctx, source{c.apps, "deployments"}, params...)
 	return sortedByName(items), err
+}
+
+// Workloads lists the cluster's nodes, its pods and their controllers.
+func (c *Client) Workloads(ctx context.Context) (*pass.Kube, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	found := &pass.Kube{}
+	// The pods come first, so that the controller of each is in the later lists. One call also makes only one connection.
+	if err := listInto(ctx, &found.Pods, source{c.core, "pods"}); err != nil {
+		return nil, err
+	}
+	lists, ctx := errgroup.WithContext(ctx)
+	lists.Go(func() error { return listInto(ctx, &found.Nodes, source{c.core, "nodes"}) })
+	lists.Go(func() error { return listInto(ctx, &found.Deployments, source{c.apps, "deployments"}) })
+	lists.Go(func() error { return listInto(ctx, &found.ReplicaSets, source{c.apps, "replicasets"}) })
+	lists.Go(func() error { return listInto(ctx, &found.StatefulSets, source{c.apps, "statefulsets"}) })
+	lists.Go(func() error { return listInto(ctx, &found.DaemonSets, source{c.apps, "daemonsets"}) })
+	return found, lists.Wait()
+}
+
+func listInto[T metav1.Object](ctx context.Context, items *[]T, from source) (err error) {
+	*items, _, err = list[T](ctx, from)
+	return err
 }
 
 // Volumes lists the cluster's PersistentVolumes.

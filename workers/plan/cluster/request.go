@@ -16,10 +16,8 @@ import (
 
 // validatePools fails for a pool of a request that GKE is known to refuse.
 func (c *Cluster) validatePools(request *containerpb.Cluster) pass.Outcome {
-	for _, pool := range request.GetNodePools() {
-		if err := spec.ValidatePoolCreation(record.Location(c.Name), request, pool, nil); err != nil {
-			return c.Fail(codes.InvalidArgument, reason.Refused, "pool %s: spec.%v", spec.DeclaredName(pool), err)
-		}
+	if pool, err := spec.ValidatePoolsOf(record.Location(c.Name), request); err != nil {
+		return c.Fail(codes.InvalidArgument, reason.Refused, "pool %s: spec.%v", spec.DeclaredName(pool), err)
 	}
 	return pass.Done
 }
@@ -70,11 +68,6 @@ func (r requestCheck) checkNetwork() pass.Outcome {
 	if r.Observed != nil {
 		oldNetwork, oldSubnet = spec.NetworkOf(project, location, r.Observed)
 	}
-	if network != oldNetwork {
-		if _, found, outcome := lookUp[*computepb.Network](r, pass.AskNetwork{Name: network}, "network"); !found {
-			return outcome
-		}
-	}
 	sameSubnet := network == oldNetwork && subnet == oldSubnet
 	inherited := spec.InheritedRanges(r.Observed)
 	var names, blocks []spec.Range
@@ -87,17 +80,32 @@ func (r requestCheck) checkNetwork() pass.Outcome {
 			blocks = append(blocks, wanted)
 		}
 	}
+	needsSubnet := !r.request.GetIpAllocationPolicy().GetCreateSubnetwork() && (!sameSubnet || len(names) > 0)
+	if needsSubnet && r.inRegion(subnet) {
+		// Asking now has it read together with the network.
+		_, _, _ = pass.Ask[*computepb.Subnetwork](r.Pass, pass.AskSubnet{Name: subnet})
+	}
+	if network != oldNetwork {
+		if _, found, outcome := lookUp[*computepb.Network](r, pass.AskNetwork{Name: network}, "network"); !found {
+			return outcome
+		}
+	}
 	outcome := pass.Done
-	if !r.request.GetIpAllocationPolicy().GetCreateSubnetwork() && (!sameSubnet || len(names) > 0) {
+	if needsSubnet {
 		outcome = r.checkSubnet(network, subnet, names)
 	}
 	return pass.All(outcome, r.checkBlocks(network, blocks))
 }
 
+func (r requestCheck) region() string { return spec.Region(record.Location(r.Name)) }
+
+func (r requestCheck) inRegion(subnet string) bool {
+	return path.Base(path.Dir(path.Dir(subnet))) == r.region()
+}
+
 func (r requestCheck) checkSubnet(network, name string, ranges []spec.Range) pass.Outcome {
-	region := spec.Region(record.Location(r.Name))
-	if path.Base(path.Dir(path.Dir(name))) != region {
-		return r.Fail(codes.InvalidArgument, reason.NetworkUnusable, "spec.subnetwork: %s is not in the cluster's region: name a subnet in %s", name, region)
+	if !r.inRegion(name) {
+		return r.Fail(codes.InvalidArgument, reason.NetworkUnusable, "spec.subnetwork: %s is not in the cluster's region: name a subnet in %s", name, r.region())
 	}
 	subnet, found, outcome := lookUp[*computepb.Subnetwork](r, pass.AskSubnet{Name: name}, "subnetwork")
 	if !found {

@@ -74,10 +74,7 @@ func (c *Cluster) answerHealthRequest(s *pass.Subject) {
 		check.Baseline = last.Baseline
 		check.BaselineKnown = last.BaselineKnown
 	}
-	var health *traffic.Health
-	if isUp(c.Observed) {
-		health, _ = c.traffic.Health(s)
-	}
+	health := c.needHealthOnce(s)
 	switch {
 	case request.SoakEnd.IsZero():
 		// A cluster that cannot be read does not hold up its change. It is judged more strictly afterwards.
@@ -94,6 +91,19 @@ func (c *Cluster) answerHealthRequest(s *pass.Subject) {
 		}
 	}
 	c.Memory.Health = check
+}
+
+// needHealthOnce returns nil if the health cannot be read.
+func (c *Cluster) needHealthOnce(s *pass.Subject) *traffic.Health {
+	if !isUp(c.Observed) {
+		return nil
+	}
+	workloads, ok := s.NeedWorkloadsOnce()
+	if !ok {
+		return nil
+	}
+	health, _ := c.traffic.HealthOf(s, workloads)
+	return health
 }
 
 // judge fills in what is not healthy after a change. In a large cluster some workload is always being

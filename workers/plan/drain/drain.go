@@ -40,8 +40,8 @@ type Drain struct {
 	workloadSpare map[*workload.Workload]*allowance
 	budgetSpare   map[*workload.Budget]*allowance
 
-	surges map[*workload.Workload]*surge
-	short  map[*workload.Workload]bool
+	surges        map[*workload.Workload]*surge
+	servingCounts map[*workload.Workload]int32
 
 	// These are the pods that each of the pass's steps is for.
 	evict, remove, release, unlist []*corev1.Pod
@@ -61,7 +61,7 @@ func New(s *pass.Subject, pool *record.Pool, health *traffic.Health) *Drain {
 		workloadSpare: map[*workload.Workload]*allowance{},
 		budgetSpare:   map[*workload.Budget]*allowance{},
 		surges:        map[*workload.Workload]*surge{},
-		short:         map[*workload.Workload]bool{},
+		servingCounts: map[*workload.Workload]int32{},
 		held:          map[*workload.Workload]bool{},
 	}
 }

@@ -34,15 +34,15 @@ func NoteIdle(s *pass.Subject, move *record.Move) {
 // during a pause, as it only undoes what Windlass began. It is Done when it has nothing to give back.
 func (d *Drain) GiveBack(nodes []*corev1.Node) pass.Outcome {
 	// A pod that seems to be terminating may yet have its eviction refused.
-	released := workload.Filter(d.workloads.PodsToMove(nodes, false), workload.Released)
-	marked := d.markedPods()
-	d.move.Released = len(released)+len(marked) > 0
+	released := d.workloads.PodsOn(nodes, workload.Released)
+	if len(released) == 0 {
+		d.move.ReturningSince = time.Time{}
+		return d.unmark()
+	}
+	d.move.Released = true
 	unwanted := workload.Filter(released, func(pod *corev1.Pod) bool { return !workload.Terminating(pod) && !d.stillMoves(pod) })
 	if len(unwanted) == 0 {
 		d.move.ReturningSince = time.Time{}
-		if len(released) == 0 {
-			return d.unmark(marked)
-		}
 		return pass.Done
 	}
 	if d.move.ReturningSince.IsZero() {
@@ -78,7 +78,7 @@ func (d *Drain) finishOrReturn(released []*corev1.Pod) (back []*corev1.Pod) {
 	for _, pod := range released {
 		owner := d.workloads.Of[pod]
 		if _, counted := surplus[owner]; !counted {
-			surplus[owner] = workload.Count(owner.Pods, d.serving) - owner.Desired()
+			surplus[owner] = d.countServing(owner) - owner.Desired()
 		}
 		listed, since := workload.Unlisted(pod)
 		mayFinish := owner.Desired() > 0 && !d.forbidden(evictKey, pod) && !d.forbidden(unlistKey, pod)
@@ -148,7 +148,9 @@ func (d *Drain) markedPods() []*corev1.Pod {
 }
 
 // unmark takes the mark off the pods that their ReplicaSets have kept.
-func (d *Drain) unmark(marked []*corev1.Pod) pass.Outcome {
+func (d *Drain) unmark() pass.Outcome {
+	marked := d.markedPods()
+	d.move.Released = len(marked) > 0
 	if len(marked) == 0 {
 		return pass.Done
 	}

@@ -110,6 +110,15 @@ func (d *Drain) ready(pod *corev1.Pod) bool {
 
 func (d *Drain) serving(pod *corev1.Pod) bool { return d.ready(pod) && d.health.Serving(pod) }
 
+func (d *Drain) countServing(owner *workload.Workload) int32 {
+	count, known := d.servingCounts[owner]
+	if !known {
+		count = workload.Count(owner.Pods, d.serving)
+		d.servingCounts[owner] = count
+	}
+	return count
+}
+
 // spend adds a pod to those that go, if both its workload's spare pods and its budget allow that.
 func (d *Drain) spend(pod *corev1.Pod, spare *allowance, budget *workload.Budget, going *[]*corev1.Pod) {
 	owner := d.workloads.Of[pod]
@@ -150,7 +159,7 @@ func (d *Drain) workloadAllowance(owner *workload.Workload, hasBudget bool) *all
 	}
 	spare := &allowance{
 		ready:   min(desired, workload.Count(owner.Pods, d.ready)) - keep,
-		serving: min(desired, workload.Count(owner.Pods, d.serving)) - keep,
+		serving: min(desired, d.countServing(owner)) - keep,
 	}
 	d.workloadSpare[owner] = spare
 	return spare

@@ -62,7 +62,7 @@ func (d *Drain) surgeOf(owner *workload.Workload) *surge {
 		room: owner.Surge() - max(released, int32(len(running))-desired),
 		spare: allowance{
 			ready:   workload.Count(running, d.ready) - min(desired, max(before.Ready, before.Healthy)),
-			serving: workload.Count(running, d.serving) - min(desired, before.Healthy),
+			serving: d.countServing(owner) - min(desired, before.Healthy),
 		},
 	}
 	d.surges[owner] = found
@@ -188,12 +188,7 @@ func (d *Drain) labelsToUnlist(pod *corev1.Pod) map[string]string {
 
 // lostSuccessor reports whether a workload is short without the pods that have left its Services.
 func (d *Drain) lostSuccessor(owner *workload.Workload) bool {
-	short, known := d.short[owner]
-	if !known {
-		short = workload.Count(owner.Pods, d.serving) < min(owner.Desired(), d.move.Workloads[owner.Key].Healthy)
-		d.short[owner] = short
-	}
-	return short
+	return d.countServing(owner) < min(owner.Desired(), d.move.Workloads[owner.Key].Healthy)
 }
 
 // finishUnlisted evicts a pod that has left its Services, once its balancers have dropped it and its

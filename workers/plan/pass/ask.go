@@ -58,7 +58,7 @@ func Need[T any](s *Subject, question Question) (T, bool) {
 func (s *Subject) noteUnreadable(question Question, failure *Failure) {
 	s.RetryIn(ReadRetry)
 	switch question.(type) {
-	case AskKube, AskOccupants, AskServices, FollowServices, AskDeployments, AskIngresses, AskVolumes:
+	case AskKube, AskWorkloads, AskOccupants, AskServices, FollowServices, AskDeployments, AskIngresses, AskVolumes:
 		s.Block(reason.ControlPlaneUnreachable, "cannot read %s: %s. Allow external traffic on its DNS endpoint, "+
 			"or add Windlass to its authorized networks, and check Windlass's Kubernetes permissions", question.About(), failure.Message)
 	default:
@@ -88,6 +88,19 @@ func (s *Subject) NeedWorkloads() (*workload.Index, bool) {
 		s.workloads = workload.NewIndex(objects, s.Now)
 	}
 	return s.workloads, true
+}
+
+// NeedWorkloadsOnce is NeedWorkloads for a single look at their health. It starts no watch, and may leave
+// out budgets, volumes and policies.
+func (s *Subject) NeedWorkloadsOnce() (*workload.Index, bool) {
+	if _, watched := s.Facts[AskKube{}]; watched {
+		return s.NeedWorkloads()
+	}
+	objects, ok := Need[*Kube](s, AskWorkloads{})
+	if !ok {
+		return nil, false
+	}
+	return workload.NewIndex(objects, s.Now), true
 }
 
 // NeedVersions returns the versions that GKE offers in the cluster's location.

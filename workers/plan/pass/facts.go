@@ -24,6 +24,8 @@ type Facts map[Question]Answer
 type (
 	// AskKube wants a *Kube, from watches.
 	AskKube struct{}
+	// AskWorkloads wants a *Kube with only the nodes, the pods and their controllers, without the cost of watching them.
+	AskWorkloads struct{}
 	// AskOccupants wants a *Kube with only the nodes of one GKE pool and their pods, read afresh.
 	AskOccupants struct{ Pool string }
 	// AskServices wants the cluster's *Services.
@@ -63,6 +65,9 @@ type (
 
 // About implements Question.
 func (AskKube) About() string { return "the cluster's control plane" }
+
+// About implements Question.
+func (AskWorkloads) About() string { return "the cluster's control plane" }
 
 // About implements Question.
 func (AskOccupants) About() string { return "the cluster's control plane" }

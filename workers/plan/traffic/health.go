@@ -31,6 +31,11 @@ func (t *Traffic) Health(s *pass.Subject) (*Health, bool) {
 	if !ok {
 		return nil, false
 	}
+	return t.HealthOf(s, workloads)
+}
+
+// HealthOf is Health for workloads that the caller has read.
+func (t *Traffic) HealthOf(s *pass.Subject, workloads *workload.Index) (*Health, bool) {
 	routes, ok := t.Routes(s)
 	if !ok {
 		return nil, false

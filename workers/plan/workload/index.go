@@ -194,13 +194,14 @@ func (index *Index) VolumesOf(pod *corev1.Pod) []*corev1.PersistentVolume {
 // PodsToMove returns the pods that have to leave some nodes, in order of name. GKE's own pods have
 // nowhere to go from a cluster's last nodes, and are then left out.
 func (index *Index) PodsToMove(nodes []*corev1.Node, lastNodes bool) []*corev1.Pod {
+	return index.PodsOn(nodes, func(pod *corev1.Pod) bool { return !lastNodes || !ManagedByGKE(pod.Namespace) })
+}
+
+// PodsOn returns the movable pods on some nodes that match, in order of name.
+func (index *Index) PodsOn(nodes []*corev1.Node, matches func(*corev1.Pod) bool) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, node := range nodes {
-		for _, pod := range index.Movable[node.Name] {
-			if !lastNodes || !ManagedByGKE(pod.Namespace) {
-				pods = append(pods, pod)
-			}
-		}
+		pods = append(pods, Filter(index.Movable[node.Name], matches)...)
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))

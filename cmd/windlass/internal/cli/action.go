@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
 // request holds the fields that every action's request has.
@@ -147,7 +148,7 @@ func (a *app) act(ctx context.Context, act action, names []string, etag string, 
 
 func plansOf(previews []*longrunningpb.Operation) (plans []*pb.Plan) {
 	for _, preview := range previews {
-		plans = append(plans, metadataOf(preview).GetPlan())
+		plans = append(plans, windlass.Metadata(preview).GetPlan())
 	}
 	return plans
 }
@@ -160,13 +161,13 @@ func (a *app) showPreviews(verb string, names []string, previews []*longrunningp
 }
 
 func disrupts(preview *longrunningpb.Operation) bool {
-	return len(metadataOf(preview).GetPlan().GetDisruptions()) > 0
+	return len(windlass.Metadata(preview).GetPlan().GetDisruptions()) > 0
 }
 
 func (p page) previews(verb string, names []string, previews []*longrunningpb.Operation) error {
 	for i, preview := range previews {
 		p.linef(bold, "%s %s", verb, names[i])
-		p.plan(metadataOf(preview).GetPlan(), nil)
+		p.plan(windlass.Metadata(preview).GetPlan(), nil)
 		if verb == "adopt" {
 			p.adoptedPools(preview)
 		}

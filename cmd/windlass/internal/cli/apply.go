@@ -16,6 +16,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -107,7 +108,7 @@ func (a *app) checkRollout(ctx context.Context, set *changeSet) error {
 	request := set.newRollout()
 	request.ValidateOnly = true
 	_, err := a.api.CreateRollout(ctx, request)
-	if status.Code(err) == codes.ResourceExhausted && reasonOf(err) == "" {
+	if status.Code(err) == codes.ResourceExhausted && windlass.Reason(err) == "" {
 		return fmt.Errorf("the changed declarations of the rollout take %d KiB, which is more than one request holds; apply the manifests in parts", proto.Size(request)>>10)
 	}
 	return err

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -27,6 +26,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/datadir"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
 const (
@@ -214,17 +214,8 @@ func (c *connection) retry(ctx context.Context, method string, request, reply an
 
 // isTransient leaves out the cloud's errors, which the server has retried already.
 func isTransient(err error) bool {
-	reason := reasonOf(err)
+	reason := windlass.Reason(err)
 	return reason == "RATE_LIMITED" || status.Code(err) == codes.Unavailable && reason != "CLOUD_ERROR"
-}
-
-func reasonOf(err error) string {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return info.Reason
-		}
-	}
-	return ""
 }
 
 // callError is a gRPC status that reads as a sentence.
@@ -248,7 +239,7 @@ func (c *connection) explain(ctx context.Context, err error) error {
 	switch {
 	case s.Code() == codes.Unauthenticated:
 		text += "\nset WINDLASS_TOKEN or --token-file; on the server's machine, --data-dir finds its token"
-	case s.Code() == codes.Unavailable && reasonOf(err) == "":
+	case s.Code() == codes.Unavailable && windlass.Reason(err) == "":
 		text = fmt.Sprintf("cannot reach %s: %s\nstart a server with `windlass serve` or `windlass dev`, or set --server", c.server, text)
 	}
 	return &callError{s, text}

@@ -16,6 +16,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
 type getOptions struct {
@@ -255,12 +256,6 @@ func resourceRow(r manifest.Resource, moreNotes ...string) []any {
 
 func isOperation(name string) bool { return isFullName(name) && part(name, 4) == "operations" }
 
-func metadataOf(op *longrunningpb.Operation) *pb.OperationMetadata {
-	metadata := &pb.OperationMetadata{}
-	_ = op.GetMetadata().UnmarshalTo(metadata) // what cannot be read shows as empty
-	return metadata
-}
-
 func (a *app) getOperations(ctx context.Context, names []string, limit int) error {
 	lists, err := mapAll(names, func(name string) ([]*longrunningpb.Operation, error) {
 		if !isOperation(name) {
@@ -288,7 +283,7 @@ func (a *app) getOperations(ctx context.Context, names []string, limit int) erro
 		found = append(found, listed...)
 	}
 	return show(a, found, len(names) == 1 && isOperation(names[0]), "TARGET VERB RESULT AUTHOR AGE NAME", func(op *longrunningpb.Operation) []any {
-		m := metadataOf(op)
+		m := windlass.Metadata(op)
 		result := "running"
 		if op.Done {
 			result = codes.Code(op.GetError().GetCode()).String()

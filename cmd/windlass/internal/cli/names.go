@@ -260,9 +260,14 @@ func (a *app) listPools(ctx context.Context, parent string, view pb.View) ([]*pb
 // mapAll calls f on items concurrently and keeps their order. After an error it starts no more
 // calls, but lets those under way finish, so that the results show all that was done.
 func mapAll[T, R any](items []T, f func(T) (R, error)) ([]R, error) {
+	return mapAtOnce(concurrency, items, f)
+}
+
+// mapAtOnce is mapAll with a limit of its own.
+func mapAtOnce[T, R any](limit int, items []T, f func(T) (R, error)) ([]R, error) {
 	results := make([]R, len(items))
 	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(concurrency)
+	group.SetLimit(limit)
 	for i, item := range items {
 		group.Go(func() (err error) {
 			if failed.Err() == nil {

@@ -18,14 +18,24 @@ import (
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
 	"github.com/windlass/windlass/edit"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
-const maxRefusals = 20
+const (
+	maxRefusals = 20
+	// newAtOnce is how many new clusters are previewed together. They have no pods for the server to hold
+	// in memory, and share their project's readings.
+	newAtOnce = 128
+)
 
 // preview has the server check and plan every write, and reports all that it refuses. From the plans, it
 // decides which writes belong to a rollout.
 func (a *app) preview(ctx context.Context, set *changeSet) error {
-	refusals, err := mapAll(set.writes, func(w *write) (refusal, err error) {
+	limit := newAtOnce
+	if slices.ContainsFunc(set.writes, func(w *write) bool { return w.head.stored != nil || w.head.GetName() != w.cluster() }) {
+		limit = concurrency
+	}
+	refusals, err := mapAtOnce(limit, set.writes, func(w *write) (refusal, err error) {
 		for _, i := range w.items() {
 			if etag := i.ownEtag(); etag != "" && etag != i.storedEtag() {
 				return fmt.Errorf("%s: %s has changed since this etag was read: get it again, or drop the etag to overwrite it",
@@ -33,7 +43,7 @@ func (a *app) preview(ctx context.Context, set *changeSet) error {
 			}
 		}
 		op, err := a.send(ctx, set, w, true)
-		metadata := metadataOf(op)
+		metadata := windlass.Metadata(op)
 		w.plan = metadata.GetPlan()
 		w.replaces = metadata.GetVerb() == "replace"
 		if ctx.Err() != nil || status.Code(err) == codes.Unavailable {
@@ -100,7 +110,7 @@ func (w *write) blame(err error) error {
 			at = pool
 		}
 	}
-	if reasonOf(err) == "FIELD_NEEDS_REPLACEMENT" {
+	if windlass.Reason(err) == "FIELD_NEEDS_REPLACEMENT" {
 		problem, _, _ := strings.Cut(err.Error(), "; keep its value, or call")
 		err = fmt.Errorf("%s; keep its value, or replace the cluster with --allow-replace or `windlass replace %s -f FILE`", problem, shortName(at.GetName()))
 	}
@@ -180,7 +190,7 @@ func (a *app) catchUp(ctx context.Context, set *changeSet) error {
 		op, err := a.api.ApplyManifest(ctx, &pb.ApplyManifestRequest{
 			Name: cluster, Manifest: addTo(&pb.Manifest{}, agreeing[cluster], (*item).storedEtag), RequestId: requestID(false),
 		})
-		if reason := reasonOf(err); reason == "STALE_ETAG" || reason == "BEING_DELETED" || reason == "NOT_FOUND" {
+		if reason := windlass.Reason(err); reason == "STALE_ETAG" || reason == "BEING_DELETED" || reason == "NOT_FOUND" {
 			return nil, nil // It has moved on since it was read, and the next apply sees where to.
 		}
 		return op, err

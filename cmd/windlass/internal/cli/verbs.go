@@ -16,6 +16,7 @@ import (
 	gkev1 "github.com/windlass/windlass/api/windlass/gke/v1"
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
 type operation = longrunningpb.Operation
@@ -82,7 +83,7 @@ func (a *app) warnOfSiblings(ctx context.Context, names []string, previews []*op
 		if warning == nil {
 			continue
 		}
-		metadata := metadataOf(previews[i])
+		metadata := windlass.Metadata(previews[i])
 		metadata.Plan = cmp.Or(metadata.Plan, &pb.Plan{})
 		metadata.Plan.Conditions = append(metadata.Plan.Conditions, warning)
 		if previews[i].Metadata, err = anypb.New(metadata); err != nil {

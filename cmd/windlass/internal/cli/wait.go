@@ -14,6 +14,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/cmd/windlass/internal/manifest"
+	windlass "github.com/windlass/windlass/sdk/go"
 )
 
 const (
@@ -223,7 +224,7 @@ func (a *app) pollOperation(ctx context.Context, t *target) (err error) {
 		return err
 	}
 	*t.operation = op
-	t.name = metadataOf(op).Target
+	t.name = windlass.Metadata(op).Target
 	t.done = op.Done
 	if op.GetError() != nil {
 		t.err = fmt.Errorf("%s: %s", shortName(t.name), withFlags(op.GetError().Message))
