@@ -50,8 +50,7 @@ func (e Edit) Apply(before *record.Cluster, now time.Time) (record.WriteResult, 
 			d.foresee(pb.Condition_WARNING, &Error{Reason: string(reason.NeedsAdmin), Field: d.fromTarget(field), Message: "only an admin can apply this"})
 		}
 	}
-	// A worker ends a pause's operation only in a pass that the write has made due.
-	if generation := joined(before, d.After, e.Target); generation > 0 && d.Verb != "pause" && d.Verb != "approve" {
+	if generation := d.joined(); generation > 0 {
 		return record.WriteResult{After: before, Verb: d.Verb, Joined: generation}, nil
 	}
 	d.Done = d.After == before || d.After == nil || d.Verb == "release" || d.Verb == "approve"

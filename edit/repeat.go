@@ -13,7 +13,13 @@ import (
 // joined returns the generation of the work under way that a write only asks for again, or 0. Such a
 // write starts no generation of its own: its operation ends with that work. A controller that repeats
 // its request every second would otherwise keep its resource from ever being seen to converge.
-func joined(before, after *record.Cluster, target string) int64 {
+func (d *draft) joined() int64 {
+	// A worker ends a pause's operation only in a pass that the write has made due.
+	if len(d.Revised) > 0 || d.Verb == "pause" || d.Verb == "approve" {
+		return 0
+	}
+	before := d.before
+	after := d.After
 	if before == nil || after == nil || after == before || len(after.Pools) != len(before.Pools) || !sameCluster(before, after) {
 		return 0
 	}
@@ -22,7 +28,7 @@ func joined(before, after *record.Cluster, target string) int64 {
 			return 0
 		}
 	}
-	if pool := record.PoolIn(before, target); pool != nil {
+	if pool := record.PoolIn(before, d.target); pool != nil {
 		return pool.Changed
 	}
 	return before.Changed

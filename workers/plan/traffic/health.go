@@ -77,6 +77,9 @@ func (h *Health) Of(pod *corev1.Pod) Verdict {
 	if !workload.Ready(pod) || node == nil {
 		return Unproven
 	}
+	if len(h.routes.all) == 0 {
+		return Passing
+	}
 	verdict := Passing
 	servesOne := false
 	for _, route := range h.routes.to(pod) {

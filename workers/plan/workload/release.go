@@ -33,19 +33,22 @@ type Unlisting struct {
 
 // Released reports whether Windlass has taken a pod from its ReplicaSet.
 func Released(pod *corev1.Pod) bool {
+	// A pass asks this of every pod several times, and owners are quicker to reach than labels.
+	if metav1.GetControllerOfNoCopy(pod) != nil {
+		return false
+	}
 	_, marked := pod.Labels[ReleasedLabel]
-	return marked && metav1.GetControllerOfNoCopy(pod) == nil
+	return marked
 }
 
 // Unlisted returns a released pod as it was while in its Services, and when it left them. It returns nil
 // for a pod that is still in them.
 func Unlisted(pod *corev1.Pod) (*corev1.Pod, time.Time) {
-	text, marked := pod.Annotations[UnlistedAnnotation]
-	if !marked || !Released(pod) {
+	if !Released(pod) || pod.Annotations[UnlistedAnnotation] == "" {
 		return nil, time.Time{}
 	}
 	var unlisting Unlisting
-	if json.Unmarshal([]byte(text), &unlisting) != nil {
+	if json.Unmarshal([]byte(pod.Annotations[UnlistedAnnotation]), &unlisting) != nil {
 		return nil, time.Time{}
 	}
 	listed := *pod

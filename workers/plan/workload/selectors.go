@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -14,50 +16,71 @@ type Selection[T any] struct {
 	Value    T
 }
 
-type labelKey struct{ namespace, key, value string }
+type label struct{ key, value string }
 
 // Selectors finds what selects a pod without trying every selector, which with thousands of pods
-// and budgets would be quadratic. Each selection is filed under its rarest required label.
-type Selectors[T any] map[labelKey][]Selection[T]
+// and budgets would be quadratic. It holds the selections by namespace.
+type Selectors[T any] map[string]*filed[T]
+
+// filed holds each selection under its rarest required label, or under the empty one if it requires none.
+type filed[T any] struct {
+	byLabel map[label][]Selection[T]
+	// keys are those of the labels in byLabel. Most namespaces have one or two.
+	keys []string
+}
 
 // NewSelectors files the selections.
 func NewSelectors[T any](selections []Selection[T]) Selectors[T] {
-	uses := map[labelKey]int{}
+	uses := map[label]int{}
 	for _, s := range selections {
 		for key, value := range s.Required {
-			uses[labelKey{s.Namespace, key, value}]++
+			uses[label{key, value}]++
 		}
 	}
 	index := Selectors[T]{}
 	for _, s := range selections {
-		rarest := labelKey{namespace: s.Namespace}
+		var rarest label
 		for key, value := range s.Required {
-			candidate := labelKey{s.Namespace, key, value}
-			if rarest.key == "" || uses[candidate] < uses[rarest] {
-				rarest = candidate
+			if rarest.key == "" || uses[label{key, value}] < uses[rarest] {
+				rarest = label{key, value}
 			}
 		}
-		index[rarest] = append(index[rarest], s)
+		in := index[s.Namespace]
+		if in == nil {
+			in = &filed[T]{byLabel: map[label][]Selection[T]{}}
+			index[s.Namespace] = in
+		}
+		in.byLabel[rarest] = append(in.byLabel[rarest], s)
+		if !slices.Contains(in.keys, rarest.key) {
+			in.keys = append(in.keys, rarest.key)
+		}
 	}
 	return index
 }
 
 // Selecting returns what selects the pod, in no particular order.
 func (index Selectors[T]) Selecting(pod *corev1.Pod) []T {
-	if len(index) == 0 {
+	in := index[pod.Namespace]
+	if in == nil {
 		return nil
 	}
 	var found []T
-	try := func(key labelKey) {
-		for _, s := range index[key] {
+	try := func(key, value string) {
+		for _, s := range in.byLabel[label{key, value}] {
 			if s.Selector.Matches(labels.Set(pod.Labels)) {
 				found = append(found, s.Value)
 			}
 		}
 	}
-	try(labelKey{namespace: pod.Namespace})
+	if len(in.keys) <= len(pod.Labels) {
+		for _, key := range in.keys {
+			try(key, pod.Labels[key])
+		}
+		return found
+	}
+	try("", "")
 	for key, value := range pod.Labels {
-		try(labelKey{pod.Namespace, key, value})
+		try(key, value)
 	}
 	return found
 }
