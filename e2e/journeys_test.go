@@ -4,11 +4,13 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -64,6 +66,25 @@ var journeys = []journey{
 			}
 			wantFullBackends(w, 2)
 		},
+	},
+	{
+		name: "fresh nodes", clusters: []string{blue}, body: webCluster,
+		travel: func(w *sim.World) {
+			old := gkePools(w, blue)[0]
+			// A repeat takes the place of a rotation that a fault has blocked.
+			for outcome(w, insist(w, "POST", blueWeb+":rotate", `{}`)).GetError().GetCode() == int32(codes.Aborted) {
+				w.Note("the rotation was superseded")
+			}
+			if slices.Contains(gkePools(w, blue), old) {
+				w.T.Errorf("%s is still there", old)
+			}
+			endure(w, "the rotation that repeats asked for", func() bool {
+				time.Sleep(time.Second)
+				pool, err := w.API.GetNodePool(w.T.Context(), &pb.GetNodePoolRequest{Name: blueWeb})
+				return err == nil && !pool.GetReconciling()
+			})
+		},
+		arrived: func(w *sim.World) { wantOnePool(w, blue, "e2-standard-2", 3) },
 	},
 	{
 		name: "batches", clusters: []string{blue}, body: webCluster,

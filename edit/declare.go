@@ -282,7 +282,7 @@ func checkInPlace(at string, p *record.Pool, edits []spec.Difference) error {
 		return nil
 	}
 	// The rotation would be dropped, and its operation succeed.
-	if p.Requests.Rotate > p.Memory.Finished {
+	if p.Requests.LastRotate() > p.Memory.Finished {
 		return notNow("WORK_UNDER_WAY", at+"strategy", "pool %s has been asked to rotate, which IN_PLACE cannot do; wait for that, or roll it back", p.ID())
 	}
 	needsSuccessor := func(e spec.Difference) bool { return e.Class == spec.Rotate && !e.InPlace }

@@ -59,7 +59,6 @@ func samePool(cluster *record.Cluster, before, after *record.Pool) bool {
 	rest.Resource = before.Resource
 	rest.Changed = before.Changed
 	keepLiveConsents(&rest.Requests.Controls, asked.Controls, finished)
-	// A request to rotate is never a repeat: it asks for nodes that are newer than itself.
 	keepLive(&rest.Requests.Label, asked.Label, finished)
 	keepLive(&rest.Requests.WithCluster, asked.WithCluster, cluster.Memory.Finished)
 	return sameButForStamps(before.Resource, after.Resource) && reflect.DeepEqual(&rest, before)
@@ -72,13 +71,30 @@ func underWay(changed, finished int64, conditions []*pb.Condition) bool {
 	})
 }
 
+// askToRotate asks for nodes that are newer than this write. A rotation that was asked for earlier is left
+// to finish first, or a caller who keeps asking would have it start over for ever.
+func (d *draft) askToRotate(pool *record.Pool) {
+	requests := &pool.Requests
+	last := requests.LastRotate()
+	rotating := requests.Rollback < last && underWay(last, pool.Memory.Finished, pool.Resource.GetStatus().GetConditions())
+	nodesMade := slices.ContainsFunc(pool.Memory.Members, func(m *record.Member) bool { return m.Born >= last })
+	switch {
+	case !rotating:
+		requests.Rotate = d.After.Generation
+		requests.RotateAgain = 0
+		requests.Force = 0
+	case nodesMade:
+		requests.RotateAgain = d.After.Generation
+	}
+}
+
 // rollingBack reports whether a pool's last rollback is still to be made or under way, with no new work to undo.
 func rollingBack(pool *record.Pool) bool {
 	requested := pool.Requests.Rollback
 	begun := pool.Memory.Undone != nil && pool.Memory.Undone.Generation >= requested
 	// The move turns round in the pass after the one that restores the declaration.
 	turning := begun && pool.Memory.Move != nil && (pool.Memory.Move.Back || pool.Memory.Move.Generation < requested)
-	return requested > max(pool.Memory.Finished, pool.Requests.Rotate) && (!begun || turning)
+	return requested > max(pool.Memory.Finished, pool.Requests.LastRotate()) && (!begun || turning)
 }
 
 func keepLiveConsents(controls *record.Controls, earlier record.Controls, finished int64) {

@@ -85,8 +85,7 @@ func Rotate(request *pb.RotateRequest) Edit {
 			if p.Resource.GetStrategy() == pb.NodePool_IN_PLACE {
 				return notNow("NEEDS_ROTATION", "strategy", "pool %s is IN_PLACE, and a rotation makes a successor pool; set its strategy to ROTATE first", p.ID())
 			}
-			p.Requests.Rotate = d.After.Generation
-			p.Requests.Force = 0
+			d.askToRotate(p)
 			d.stamp(&p.Requests.IgnoreWindow, request.GetIgnoreWindow())
 		}
 		return nil

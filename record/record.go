@@ -142,7 +142,9 @@ type PoolRequests struct {
 	Delete bool `json:"delete,omitempty"`
 	// The rest are generations.
 	Rotate int64 `json:"rotate,omitempty"`
-	Label  int64 `json:"label,omitempty"`
+	// RotateAgain asks for a rotation to follow the one that Rotate asked for.
+	RotateAgain int64 `json:"rotateAgain,omitempty"`
+	Label       int64 `json:"label,omitempty"`
 	// WithCluster is the last write made through the cluster, whose operation waits for this pool.
 	WithCluster int64 `json:"withCluster,omitempty"`
 	// DeclaredWithCluster is the last of those that changed the pool's declaration.
@@ -150,6 +152,9 @@ type PoolRequests struct {
 	// Asked is kept for gates.
 	Asked Asked `json:"asked,omitzero"`
 }
+
+// LastRotate is the generation of the latest request to rotate.
+func (r PoolRequests) LastRotate() int64 { return max(r.Rotate, r.RotateAgain) }
 
 // Pass is what one pass of a worker decided. The store saves it whole or not at all.
 type Pass struct {

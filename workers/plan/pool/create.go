@@ -70,7 +70,7 @@ func (p *Pool) checkCreation() (*containerpb.NodePool, pass.Outcome) {
 		}
 		return nil, pass.Done
 	}
-	if stranger != "" || !p.Pending(p.Requests.Rotate) {
+	if stranger != "" || !p.Pending(p.Requests.LastRotate()) {
 		cure := "rotate it to make it again, or delete it here"
 		if stranger != "" {
 			cure = "GKE pool " + stranger + " has taken its place; release this pool, then adopt that one"

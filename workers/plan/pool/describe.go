@@ -52,6 +52,9 @@ func (p *Pool) Describe(intent Intent, v *pass.Preview) {
 		p.describeResize(intent.Target, v)
 	case Undecided:
 	}
+	if intent.Kind != RollBack && intent.Kind != Delete && intent.Kind != AwaitCreation {
+		p.describeRotatingAgain(v)
+	}
 }
 
 // describeAfterCreation takes the creation in flight as ended, since the write is carried out after that.

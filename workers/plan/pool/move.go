@@ -200,8 +200,8 @@ func (p *Pool) endMove(m *members.Member) pass.Outcome {
 func (p *Pool) rollBack(through int64, why string) pass.Outcome {
 	p.Abort(through, "rolled back: "+why)
 	forCluster := "pool " + p.ID() + " was rolled back: " + why
-	if p.Pending(p.Requests.Rotate) {
-		p.AbortOnCluster(p.Requests.Rotate, forCluster, "rotate")
+	if p.Pending(p.Requests.LastRotate()) {
+		p.AbortOnCluster(p.Requests.LastRotate(), forCluster, "rotate")
 	}
 	if p.Pending(p.Requests.DeclaredWithCluster) {
 		p.AbortOnCluster(p.Requests.DeclaredWithCluster, forCluster, "update")

@@ -39,6 +39,9 @@ func New(p *pass.Pass, stored *record.Pool, t *traffic.Traffic) *Pool {
 func (p *Pool) Plan() {
 	p.planned = true
 	p.outcome = pass.All(p.Advance(p.Decide()), p.giveBackPods())
+	if p.outcome == pass.Done && !p.Unfinished() && !p.HasError() {
+		p.outcome = p.rotateAgain()
+	}
 	p.Account(p.outcome)
 	p.endLabelling()
 }
