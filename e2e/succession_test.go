@@ -315,6 +315,10 @@ func TestASuccessorIsAdoptedUnderItsDeclaredName(t *testing.T) {
 		if _, found := w.Call(http.MethodGet, path.Dir(blue)+":discover", ""); !strings.Contains(found, `"`+blue+`"`) {
 			w.T.Errorf("discovery gives %s", found)
 		}
+		wantEnded(w, w.Create(blue, webCluster), codes.AlreadyExists, path.Base(successor))
+		// A replica that has read nothing yet finds it too.
+		w.Replicas()[0].Restart()
+		wantEnded(w, w.Patch(blue, `{"labels": {"try": "again"}}`), codes.AlreadyExists, path.Base(successor))
 		w.Await(w.Do(blue, "adopt", `{}`))
 		w.Await(w.Do(blue, "adopt", `{}`))
 		w.Await(w.Patch(blueWeb, largerMachines), w.Patch(blue, `{"deletionProtection": false}`))
@@ -323,6 +327,18 @@ func TestASuccessorIsAdoptedUnderItsDeclaredName(t *testing.T) {
 			w.T.Errorf("%s serves, want %s", inGKE(w, blue), successor)
 		}
 		wantOnly(w, blue)
+	})
+}
+
+func TestTheNameOfAReplacedClusterIsFreeOnceThatIsDeleted(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		w.Await(w.Create(blue, webCluster))
+		w.Await(w.Do(blue, "replace", `{}`))
+		deleteNow(w, blue, "")
+		w.Await(w.Create(blue, webCluster))
+		if clusters := w.Cloud.GKE.Clusters(); len(clusters) != 1 || clusters[blue] == nil {
+			w.T.Errorf("GKE has %v", slices.Collect(maps.Keys(clusters)))
+		}
 	})
 }
 

@@ -55,19 +55,23 @@ type Project struct {
 	subnets  *compute.SubnetworksClient
 
 	// historySize is how many operations were last listed. measuring is held for the first list.
-	historySize atomic.Int64
-	measuring   chan struct{}
-	searches    recent.Reads[struct{}]
+	historySize   atomic.Int64
+	measuring     chan struct{}
+	searches      recent.Reads[struct{}]
+	locationLists recent.Reads[string]
 
 	mu sync.Mutex
-	// size is how many clusters the project had when they were last listed.
+	// size is how many clusters the project had when they were last listed, which was at listedAt.
 	size      int
+	listedAt  time.Time
 	next      *batch
 	lastBatch time.Time
 	awaited   map[any]*awaited
 	polling   bool
 	// lastRunning holds the names of running operations, by location/cluster.
 	lastRunning map[string][]string
+	// successors holds the GKE IDs of the successors that have been seen, by location/declared ID.
+	successors map[string][]string
 }
 
 // New returns a client whose background work ends with ctx.
@@ -82,7 +86,7 @@ func New(ctx context.Context, access *google.Project) (*Project, error) {
 	}
 	p := &Project{
 		id: access.ID, life: ctx, Writes: turns.New(writesPerSecond, writeBurst),
-		awaited: map[any]*awaited{}, measuring: make(chan struct{}, 1),
+		awaited: map[any]*awaited{}, successors: map[string][]string{}, measuring: make(chan struct{}, 1),
 	}
 	p.historySize.Store(unmeasured)
 	var errs [6]error
@@ -97,12 +101,16 @@ func New(ctx context.Context, access *google.Project) (*Project, error) {
 
 // Cluster reads one cluster.
 func (p *Project) Cluster(ctx context.Context, name string) (*containerpb.Cluster, error) {
-	return p.clusters.GetCluster(ctx, &containerpb.GetClusterRequest{Name: name}, noRetry)
+	cluster, err := p.clusters.GetCluster(ctx, &containerpb.GetClusterRequest{Name: name}, noRetry)
+	p.noteSuccessors(cluster)
+	return cluster, err
 }
 
 // Clusters lists those under projects/P/locations/L. The list may be partial: see its MissingZones.
 func (p *Project) Clusters(ctx context.Context, parent string) (*containerpb.ListClustersResponse, error) {
-	return p.clusters.ListClusters(ctx, &containerpb.ListClustersRequest{Parent: parent}, noRetry)
+	listed, err := p.clusters.ListClusters(ctx, &containerpb.ListClustersRequest{Parent: parent}, noRetry)
+	p.noteSuccessors(listed.GetClusters()...)
+	return listed, err
 }
 
 // ServerConfig reads the versions offered in projects/P/locations/L.

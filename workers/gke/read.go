@@ -117,6 +117,7 @@ func (p *Project) list(life context.Context, callers int, withOperations, withCl
 	if l.err, l.whole = err, err == nil && len(listed.GetMissingZones()) == 0; l.whole {
 		p.mu.Lock()
 		p.size = len(l.clusters)
+		p.listedAt = time.Now()
 		p.mu.Unlock()
 	}
 	// Not a sync.Once: a goroutine that waits on its lock would stop a simulation's clock.
@@ -178,6 +179,9 @@ func (l *Listing) readOne(ctx context.Context, query Query) pass.Cloud {
 	}
 	if err == nil && l.operations.skipped && (query.contended || unexplained(reading)) {
 		err = l.project.search(ctx, &reading, query)
+	}
+	if err == nil && reading.Cluster == nil && !query.Expected {
+		reading.Namesake, err = l.project.namesake(ctx, query.Name)
 	}
 	if err != nil {
 		return pass.Cloud{Err: google.Failure(err)}

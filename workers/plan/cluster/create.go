@@ -60,6 +60,10 @@ func (c *Cluster) checkNameFree() pass.Outcome {
 		return c.Fail(codes.AlreadyExists, reason.NotOurs, "GKE already has a cluster of this name, which Windlass did not create: "+
 			"adopt it with `windlass adopt %s` (:adopt), or choose another name", c.GKEName())
 	}
+	if id := c.Cloud.Namesake; id != "" {
+		return c.Fail(codes.AlreadyExists, reason.NotOurs, "GKE cluster %s is the successor of an earlier cluster of this name: "+
+			"adopt it with `windlass adopt %s` (:adopt), or choose another name", id, c.Name)
+	}
 	return pass.Done
 }
 

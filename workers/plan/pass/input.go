@@ -53,6 +53,8 @@ type Cloud struct {
 	Err *Failure
 	// Cluster is nil when GKE said that there is none.
 	Cluster *containerpb.Cluster
+	// Namesake is the GKE ID of a successor that was declared under the name of a cluster which has yet to be made.
+	Namesake string
 	// Operations were read before Cluster. They are all that are running on it, and any that the
 	// record waits for.
 	Operations []*containerpb.Operation
