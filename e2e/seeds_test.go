@@ -111,20 +111,23 @@ func (s *storm) chooseWeather() {
 	s.Inject(s.weather)
 }
 
-// pause holds the fleet or a cluster for a time. The checker sees to it that nothing is sent meanwhile.
-func (s *storm) pause(fleet bool, lasts time.Duration) {
+// pausable are the things that a seed may pause.
+var pausable = []string{"fleet", blue, blueWeb}
+
+// pause holds one of them for a time. The checker sees to it that nothing is sent meanwhile.
+func (s *storm) pause(name string, lasts time.Duration) {
 	send := func(method, name, body string) {
 		for s.Send(s.T.Context(), method, name, body) == http.StatusServiceUnavailable {
 			time.Sleep(time.Second)
 		}
 	}
-	s.Note("a pause of %s (of the fleet: %t)", lasts, fleet)
-	if fleet {
+	s.Note("%s is paused for %s", name, lasts)
+	if name == "fleet" {
 		send(http.MethodPatch, "fleet", `{"paused": true}`)
 		defer send(http.MethodPatch, "fleet", `{"paused": false}`)
 	} else {
-		send(http.MethodPost, blue+":pause", `{}`)
-		defer send(http.MethodPost, blue+":resume", `{}`)
+		send(http.MethodPost, name+":pause", `{}`)
+		defer send(http.MethodPost, name+":resume", `{}`)
 	}
 	time.Sleep(lasts)
 }
@@ -152,7 +155,7 @@ func (s *storm) atPoint(point sim.Point) error {
 	silence := mishap{name: "silence", strike: func(sim.Point) error { return sim.ErrSilence }}
 	// The call is held up, as by a slow token, and a pause comes meanwhile.
 	overtaken := mishap{name: "pause", strike: func(sim.Point) error {
-		s.blowing.Go(func() { s.pause(dice.IntN(2) == 0, 3*time.Second) })
+		s.blowing.Go(func() { s.pause(pausable[dice.IntN(len(pausable))], 3*time.Second) })
 		time.Sleep(1500 * time.Millisecond)
 		return nil
 	}}
@@ -179,7 +182,7 @@ func (s *storm) gust() {
 		time.Sleep(lasts)
 		s.SetDatabaseDown(false)
 	case 4, 5:
-		s.pause(s.IntN(2) == 0, lasts)
+		s.pause(pausable[s.IntN(len(pausable))], lasts)
 	default:
 		faults := s.cloudFaults()
 		s.Note("for %s: %s", lasts, faults)

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	corev1 "k8s.io/api/core/v1"
 
+	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/emulator"
 	"github.com/windlass/windlass/emulator/faults"
 	"github.com/windlass/windlass/emulator/kube"
@@ -24,30 +25,48 @@ const (
 	longestCall = 3*time.Minute + 10*time.Second
 )
 
-// checkBrakes judges a write by when it arrived, which is before any delay on the cloud's side.
-func (p *promises) checkBrakes(call emulator.Call) {
+// brakesHold reports whether a pause from before a write has to have stopped it.
+func (p *promises) brakesHold(call emulator.Call) bool {
 	since := call.Time.Add(-brakingTime)
 	// Nothing can stop a process that is frozen between its last look and the sending.
-	if slices.ContainsFunc(p.Replicas(), func(r *Replica) bool { return r.Name == call.Caller && r.stalledUntil.Load() > since.UnixNano() }) {
+	frozen := slices.ContainsFunc(p.Replicas(), func(r *Replica) bool { return r.Name == call.Caller && r.stalledUntil.Load() > since.UnixNano() })
+	return !frozen && !p.undoesRelease(call)
+}
+
+// checkBrakes judges a write by when it arrived, which is before any delay on the cloud's side.
+func (p *promises) checkBrakes(call emulator.Call) {
+	if !p.brakesHold(call) {
 		return
 	}
-	if p.undoesRelease(call) {
-		return
-	}
+	since := call.Time.Add(-brakingTime)
 	// Audit entries with no project are the fleet's. A pause for a restore leaves none.
 	fleetPaused := query(p, pgx.RowTo[bool], `SELECT true FROM fleet WHERE paused AND pause_reason NOT LIKE '%restored from a backup%'
 		AND (SELECT max(create_time) FROM audit WHERE project = '') < $1`, since)
 	if len(fleetPaused) > 0 {
 		p.broken(brakePromise, "%s on %s was sent over %s after the fleet was paused", call.Method, call.Resource, brakingTime)
 	}
+	senders := []string{p.declaredName(clusterIn(call.Resource))}
 	if call.Service != faults.GKE && call.Service != faults.Kubernetes {
-		return
+		// A write to Compute or IAM does not say which cluster it is for.
+		senders = query(p, pgx.RowTo[string], `SELECT name FROM clusters`)
 	}
-	clusterPaused := query(p, pgx.RowTo[bool], `SELECT true FROM clusters WHERE name = $1 AND requests->>'paused' = 'true'
-		AND (SELECT max(create_time) FROM operations WHERE target = $1 AND verb = 'pause') < $2`, p.declaredName(clusterIn(call.Resource)), since)
-	if len(clusterPaused) > 0 {
+	if len(senders) > 0 && !slices.ContainsFunc(senders, func(name string) bool { return !p.pausedBefore(name, since) }) {
 		p.broken(brakePromise, "%s on %s was sent over %s after its cluster was paused", call.Method, call.Resource, brakingTime)
 	}
+}
+
+// checkPoolBrakes judges a write to one of a pool's GKE pools, nodes or pods.
+func (p *promises) checkPoolBrakes(pool *pb.NodePool, call emulator.Call) {
+	if p.brakesHold(call) && p.pausedBefore(pool.GetName(), call.Time.Add(-brakingTime)) {
+		p.broken(brakePromise, "%s on %s was sent over %s after its pool was paused", call.Method, call.Resource, brakingTime)
+	}
+}
+
+// pausedBefore reports whether a cluster or pool has been paused since before some time.
+func (p *promises) pausedBefore(name string, since time.Time) bool {
+	return len(query(p, pgx.RowTo[bool], `SELECT true FROM (SELECT name, requests FROM clusters UNION ALL SELECT name, requests FROM pools) stored
+		WHERE name = $1 AND requests->>'paused' = 'true'
+		AND (SELECT max(create_time) FROM operations WHERE target = $1 AND verb = 'pause') < $2`, name, since)) > 0
 }
 
 // undoesRelease reports whether a call gives a released pod back, or takes it out of its Services

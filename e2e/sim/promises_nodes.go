@@ -38,16 +38,18 @@ func (p *promises) mayChange(a *asked, what string) bool {
 	return false
 }
 
-// ownerOf returns the declared pool behind a GKE pool that Windlass is changing.
-func (p *promises) ownerOf(a *asked, gkePool, what string) *pb.NodePool {
+// ownerOf returns the declared pool behind a GKE pool that Windlass is changing, and checks that it may.
+func (p *promises) ownerOf(a *asked, gkePool string, call emulator.Call) *pb.NodePool {
 	live := a.gkePool(gkePool)
 	if live == nil || gkePool == placeholderPool {
 		return nil
 	}
 	owner := a.owner(live)
 	if owner == nil {
-		p.broken(4, "%s in GKE pool %s of %s, which Windlass neither created nor adopted", what, gkePool, a.name)
+		p.broken(4, "%s in GKE pool %s of %s, which Windlass neither created nor adopted", call.Method, gkePool, a.name)
+		return nil
 	}
+	p.checkPoolBrakes(owner, call)
 	return owner
 }
 
@@ -70,11 +72,14 @@ func (p *promises) checkGKE(call emulator.Call) {
 	if call.Method == "DeleteCluster" {
 		p.checkDeleteCluster(a)
 	}
+	if call.Method == "CreateNodePool" {
+		p.checkPoolBrakes(a.owner(body(p, call, &containerpb.CreateNodePoolRequest{}).GetNodePool()), call)
+	}
 	if !strings.Contains(call.Resource, "/nodePools/") {
 		return
 	}
 	gkePool := path.Base(call.Resource)
-	owner := p.ownerOf(a, gkePool, call.Method)
+	owner := p.ownerOf(a, gkePool, call)
 	if owner == nil || a.forced(owner) {
 		return
 	}
@@ -106,7 +111,7 @@ func (p *promises) checkDeleteInstances(call emulator.Call) {
 				continue
 			}
 			if a := p.asked(name); p.mayChange(a, call.Method) {
-				if owner := p.ownerOf(a, path.Base(instance.Pool), call.Method); owner != nil && !a.forced(owner) {
+				if owner := p.ownerOf(a, path.Base(instance.Pool), call); owner != nil && !a.forced(owner) {
 					p.checkEmpty(a, "node "+instance.Name, []string{instance.Name})
 				}
 			}
@@ -151,7 +156,7 @@ func (p *promises) checkKubernetes(call emulator.Call) {
 	switch call.Method {
 	case "nodes.patch":
 		if node := kube.Get[*corev1.Node](cluster, "", path.Base(call.Resource)); node != nil {
-			p.ownerOf(a, node.Labels[gkePoolLabel], call.Method)
+			p.ownerOf(a, node.Labels[gkePoolLabel], call)
 		}
 	case "pods/eviction.create", "pods.delete", "pods.patch":
 		_, rest, _ := strings.Cut(call.Resource, "/namespaces/")
@@ -164,7 +169,7 @@ func (p *promises) checkKubernetes(call emulator.Call) {
 		if node == nil {
 			return
 		}
-		if owner := p.ownerOf(a, node.Labels[gkePoolLabel], call.Method); owner != nil && !a.forced(owner) && call.Method == "pods.delete" && !isSurplus(cluster, pod) {
+		if owner := p.ownerOf(a, node.Labels[gkePoolLabel], call); owner != nil && !a.forced(owner) && call.Method == "pods.delete" && !isSurplus(cluster, pod) {
 			p.broken(6, "pod %s is being deleted past its budget, and nobody asked for force", pod.Name)
 		}
 	}
