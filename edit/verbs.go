@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/record"
+	"github.com/windlass/windlass/record/reason"
 )
 
 // named is a request about one cluster or pool that exists.
@@ -132,7 +133,8 @@ func hasWaitToForce(c *record.Cluster) bool {
 	if teardown := c.Memory.Teardown; teardown != nil || c.LiveRemoval() != nil {
 		return teardown != nil && teardown.Phase == record.Returning
 	}
-	return slices.ContainsFunc(c.Resource.GetStatus().GetConditions(), func(c *pb.Condition) bool { return c.GetReason() == "NEG_NOT_REGISTERED" })
+	awaitsNEG := func(condition *pb.Condition) bool { return reason.Of(condition) == reason.NEGNotRegistered }
+	return c.Memory.Roll != nil || slices.ContainsFunc(c.Resource.GetStatus().GetConditions(), awaitsNEG)
 }
 
 // Rollback undoes what can still be undone on a pool, or on a cluster and its pools.

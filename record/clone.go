@@ -19,6 +19,10 @@ func (c *Cluster) Clone() *Cluster {
 	memory.Grants = slices.Clone(memory.Grants)
 	memory.Claims = slices.Clone(memory.Claims)
 	memory.Autoneg = copyOf(memory.Autoneg)
+	memory.Roll = copyOf(memory.Roll)
+	if memory.Roll != nil {
+		memory.Roll.Workloads = maps.Clone(memory.Roll.Workloads)
+	}
 	memory.Teardown = copyOf(memory.Teardown)
 	memory.Succession = copyOf(memory.Succession)
 	memory.Traffic.Backends = slices.Clone(memory.Traffic.Backends)

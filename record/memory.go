@@ -108,6 +108,15 @@ type GKECluster struct {
 	Upgrading bool     `json:"upgrading,omitempty"`
 	Traffic   Traffic  `json:"traffic,omitzero"`
 	Autoneg   *Autoneg `json:"autoneg,omitempty"`
+	// Roll is set from just before an update for which GKE recreates nodes, until the workloads have recovered.
+	Roll *Roll `json:"roll,omitempty"`
+}
+
+// Roll is the health that a cluster has to come back to, once GKE has recreated its nodes.
+type Roll struct {
+	Workloads map[string]Workload `json:"workloads,omitempty"`
+	// ShortSince is when they were first seen to be below that, after GKE had finished.
+	ShortSince time.Time `json:"shortSince,omitzero"`
 }
 
 // Traffic is a cluster's place on its backend services.

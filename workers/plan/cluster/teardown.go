@@ -267,6 +267,7 @@ func (c *Cluster) clearAway() pass.Outcome {
 	c.traffic.StartOver()
 	c.Memory.Autoneg = nil
 	c.Memory.Upgrading = false
+	c.Memory.Roll = nil
 	c.Memory.CloudID = ""
 	c.Memory.Sent = nil
 	c.enter(record.Recreating)

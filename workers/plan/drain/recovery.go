@@ -16,8 +16,6 @@ import (
 	"github.com/windlass/windlass/workers/plan/workload"
 )
 
-const defaultHealthTimeout = 15 * time.Minute
-
 // noteMoving notes the health that a workload has to come back to.
 func (d *Drain) noteMoving(owner *workload.Workload) {
 	if _, known := d.move.Workloads[owner.Key]; known {
@@ -46,7 +44,7 @@ func (d *Drain) followScaleUp(owner *workload.Workload) {
 
 // HealthTimeout is how long a workload that a pool has moved may stay short.
 func HealthTimeout(pool *record.Pool) time.Duration {
-	return cmp.Or(pool.Resource.GetHealthTimeout().AsDuration(), defaultHealthTimeout)
+	return cmp.Or(pool.Resource.GetHealthTimeout().AsDuration(), traffic.DefaultHealthTimeout)
 }
 
 // awaitRecovery is Done when every moved workload is as healthy as it was. A released pod does not count,

@@ -14,7 +14,6 @@ import (
 	"github.com/windlass/windlass/workers/plan/drain"
 	"github.com/windlass/windlass/workers/plan/members"
 	"github.com/windlass/windlass/workers/plan/pass"
-	"github.com/windlass/windlass/workers/plan/traffic"
 	"github.com/windlass/windlass/workers/plan/words"
 	"github.com/windlass/windlass/workers/plan/workload"
 )
@@ -98,46 +97,23 @@ func (p *Pool) noteWhatRuns() pass.Outcome {
 		return pass.Waiting
 	}
 	nodes := workload.NameSet(p.AllNodes(health.Workloads))
-	baseline := health.Baseline(func(owner *workload.Workload) bool {
+	health.NoteBeforeRoll(&p.Memory.Move.Workloads, func(owner *workload.Workload) bool {
 		return slices.ContainsFunc(owner.Pods, func(pod *corev1.Pod) bool { return nodes[pod.Spec.NodeName] })
 	})
-	for key, standing := range baseline {
-		if _, noted := p.Memory.Move.Workloads[key]; !noted {
-			pass.Put(&p.Memory.Move.Workloads, key, standing)
-		}
-	}
 	return pass.Done
 }
 
-// verifyRoll waits until what ran on the pool before GKE rolled it is healthy again. GKE calls a roll
-// done whatever became of the pods. There are no old nodes to go back to, so in the end it can only fail.
+// verifyRoll waits until what ran on the pool before GKE rolled it is healthy again.
 func (p *Pool) verifyRoll() pass.Outcome {
 	move := p.Memory.Move
-	if move == nil || move.Kind != record.InPlace || len(move.Workloads) == 0 || p.Forced() || p.Memory.Call != nil {
+	if move == nil || move.Kind != record.InPlace || p.Memory.Call != nil {
 		return pass.Done
 	}
-	return p.runPhases(phase{record.MoveSoaking, func() pass.Outcome {
-		health, ok := p.Traffic.Health(p.Subject)
-		if !ok {
-			return pass.Waiting
-		}
-		short := health.Shortfalls(move.Workloads, traffic.Deleted)
-		if health.Unknown() {
-			return pass.Waiting
-		}
-		if len(short) == 0 {
-			return pass.Done
-		}
-		if move.SoakFrom.IsZero() {
-			move.SoakFrom = p.Now
-		}
-		timeout := drain.HealthTimeout(p.Pool)
-		if deadline := move.SoakFrom.Add(timeout); p.Now.Before(deadline) {
-			p.RetryAt(deadline)
-			return p.Wait(reason.ReplacementsNotReady, "GKE has rolled the nodes, and %s", traffic.Describe(short))
-		}
-		p.GiveUpTurn()
-		return p.Fail(codes.FailedPrecondition, reason.WorkloadsUnhealthy, "%s, %s after GKE rolled the nodes; "+
-			"mend that, restore the pool's earlier revision, or resume with force to accept it", traffic.Describe(short), timeout)
+	outcome := p.runPhases(phase{record.MoveSoaking, func() pass.Outcome {
+		return p.Traffic.AwaitRecovery(p.Subject, move.Workloads, &move.SoakFrom, drain.HealthTimeout(p.Pool))
 	}})
+	if outcome == pass.Failed {
+		p.GiveUpTurn()
+	}
+	return outcome
 }

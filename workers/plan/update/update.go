@@ -71,7 +71,7 @@ func (u *Updates) sendUpdate(work []spec.Difference) pass.Outcome {
 	want := u.Resource.GetSpec()
 	updates := spec.ClusterCalls(u.GKEName(), want, u.Observed, work)
 	if len(updates) == 0 {
-		return pass.Done
+		return u.verifyRoll()
 	}
 	var keptZones []string
 	if slices.ContainsFunc(work, isLocations) {
@@ -81,10 +81,7 @@ func (u *Updates) sendUpdate(work []spec.Difference) pass.Outcome {
 		if update.Disruption != spec.NoDisruption && u.AwaitCalm(pass.NodeDisruption) != pass.Done {
 			continue
 		}
-		if update.Disruption == spec.RecreatesNodes && u.traffic.AwaitZonesOfPools(u.Subject, keptZones, u.Observed.GetNodePools()...) != pass.Done {
-			continue
-		}
-		if update.Disruption == spec.RecreatesNodes && u.PassGates(u.Work(rollAction(update.Paths), update.Key, u.Memory.Finished), pass.TakeAway...) != pass.Done {
+		if update.Disruption == spec.RecreatesNodes && u.prepareRoll(update, keptZones) != pass.Done {
 			continue
 		}
 		call := u.Call("", update.Key, reason.Update, "updating "+words.List(update.Paths), update.Request)
@@ -105,8 +102,4 @@ func (u *Updates) AwaitCalm(kind pass.Disruption) pass.Outcome {
 		}
 	}
 	return u.AwaitWindow(kind)
-}
-
-func rollAction(paths []string) string {
-	return "have GKE recreate nodes to change " + words.List(paths)
 }
