@@ -35,6 +35,20 @@ linters:
           allow:
             - github.com/windlass/windlass/workers/plan/words
             - github.com/windlass/windlass/workers/plan/workload
+        precheck:
+          list-mode: lax
+          files: ["**/workers/plan/precheck/*.go", "!$test"]
+          deny: [{pkg: github.com/windlass/windlass/workers, desc: see the map of the planner in docs/architecture.md}]
+          allow:
+            - github.com/windlass/windlass/workers/plan/pass
+            - github.com/windlass/windlass/workers/plan/fit
+        routing:
+          list-mode: lax
+          files: ["**/workers/plan/routing/*.go", "!$test"]
+          deny: [{pkg: github.com/windlass/windlass/workers, desc: see the map of the planner in docs/architecture.md}]
+          allow:
+            - github.com/windlass/windlass/workers/plan/workload
+            - github.com/windlass/windlass/workers/plan/pass
         autoneg:
           list-mode: lax
           files: ["**/workers/plan/autoneg/*.go", "!$test"]
@@ -51,6 +65,7 @@ linters:
             - github.com/windlass/windlass/workers/plan/words
             - github.com/windlass/windlass/workers/plan/workload
             - github.com/windlass/windlass/workers/plan/pass
+            - github.com/windlass/windlass/workers/plan/routing
             - github.com/windlass/windlass/workers/plan/autoneg
         drain:
           list-mode: lax
@@ -80,6 +95,7 @@ linters:
             - github.com/windlass/windlass/workers/plan/words
             - github.com/windlass/windlass/workers/plan/workload
             - github.com/windlass/windlass/workers/plan/pass
+            - github.com/windlass/windlass/workers/plan/routing
             - github.com/windlass/windlass/workers/plan/fit
             - github.com/windlass/windlass/workers/plan/traffic
             - github.com/windlass/windlass/workers/plan/drain
@@ -104,6 +120,8 @@ linters:
             - github.com/windlass/windlass/workers/plan/words
             - github.com/windlass/windlass/workers/plan/workload
             - github.com/windlass/windlass/workers/plan/pass
+            - github.com/windlass/windlass/workers/plan/routing
+            - github.com/windlass/windlass/workers/plan/precheck
             - github.com/windlass/windlass/workers/plan/fit
             - github.com/windlass/windlass/workers/plan/traffic
             - github.com/windlass/windlass/workers/plan/pool

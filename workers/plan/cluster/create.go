@@ -16,6 +16,7 @@ import (
 	"github.com/windlass/windlass/workers/plan/members"
 	"github.com/windlass/windlass/workers/plan/pass"
 	"github.com/windlass/windlass/workers/plan/pool"
+	"github.com/windlass/windlass/workers/plan/precheck"
 	"github.com/windlass/windlass/workers/plan/update"
 	"github.com/windlass/windlass/workers/plan/words"
 )
@@ -116,7 +117,7 @@ func (c *Cluster) design(teardown *record.Teardown) (design, bool) {
 	if spec.IsAutopilot(request) {
 		return next, true
 	}
-	return next, c.designPools(next, model, sizes) == pass.Done && c.validatePools(request) == pass.Done
+	return next, c.designPools(next, model, sizes) == pass.Done && precheck.Pools(c.Subject, request) == pass.Done
 }
 
 func (c *Cluster) designPools(next design, model *containerpb.Cluster, sizes map[string]int32) pass.Outcome {

@@ -7,6 +7,7 @@ import (
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/workers/plan/autoneg"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/precheck"
 	"github.com/windlass/windlass/workers/plan/words"
 )
 
@@ -107,7 +108,7 @@ func (c *Cluster) describeDesign(teardown *record.Teardown, v *pass.Preview) {
 	request := next.request
 	if !isUp(c.Observed) {
 		// A replacement of a running cluster has made this check already.
-		c.checkRequest(request, c.leavingFirst())
+		precheck.Request(c.Subject, request, c.leavingFirst())
 	}
 	request.Location = record.Location(c.Name)
 	v.BecomesCluster(c.Observed, request)

@@ -10,6 +10,7 @@ import (
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/workers/plan/pass"
 	"github.com/windlass/windlass/workers/plan/pool"
+	"github.com/windlass/windlass/workers/plan/precheck"
 )
 
 // awaitTimeToReplace waits for the cluster's turn among the fleet, for its pools, and for the window.
@@ -55,13 +56,13 @@ func (c *Cluster) rememberModel(teardown *record.Teardown) pass.Outcome {
 	if !isUp(c.Observed) {
 		return pass.Done
 	}
-	if outcome := c.checkRequest(next.request, c.leavingFirst()); outcome != pass.Done {
+	if outcome := precheck.Request(c.Subject, next.request, c.leavingFirst()); outcome != pass.Done {
 		return outcome
 	}
 	if c.besideAnother() {
-		return c.checkQuota(next.request, nil)
+		return precheck.Quota(c.Subject, next.request, nil)
 	}
-	return c.checkQuota(next.request, nodes)
+	return precheck.Quota(c.Subject, next.request, nodes)
 }
 
 // leavingFirst returns the cluster that is deleted before the next one is made, if there is one.

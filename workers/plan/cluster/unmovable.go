@@ -8,7 +8,7 @@ import (
 
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/workers/plan/pass"
-	"github.com/windlass/windlass/workers/plan/traffic"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/words"
 )
 
@@ -36,15 +36,15 @@ func (c *Cluster) showNewAddresses() {
 	}
 }
 
-func (c *Cluster) needEntrances() ([]traffic.Entrance, bool) {
+func (c *Cluster) needEntrances() ([]routing.Entrance, bool) {
 	if c.traffic.Discover(c.Subject) != pass.Done {
 		return nil, false
 	}
 	return c.traffic.Unshiftable(c.Subject)
 }
 
-func indexOfEntrance(entrances []traffic.Entrance, like traffic.Entrance) int {
-	return slices.IndexFunc(entrances, func(e traffic.Entrance) bool { return e.Service == like.Service && e.Kind == like.Kind })
+func indexOfEntrance(entrances []routing.Entrance, like routing.Entrance) int {
+	return slices.IndexFunc(entrances, func(e routing.Entrance) bool { return e.Service == like.Service && e.Kind == like.Kind })
 }
 
 // needUnmovable names the cluster's volumes and unshiftable traffic, in words that its successor would share.

@@ -8,7 +8,7 @@ import (
 	"github.com/windlass/windlass/workers/plan/fit"
 	"github.com/windlass/windlass/workers/plan/members"
 	"github.com/windlass/windlass/workers/plan/pass"
-	"github.com/windlass/windlass/workers/plan/traffic"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/workload"
 )
 
@@ -56,7 +56,7 @@ func (p *Pool) preflight(pickLeaving func(*workload.Index) []*corev1.Node, next 
 		Successor:     next,
 		Machines:      p.NeedMachineOf,
 		BehindNEG:     routes.BehindNEG,
-		BehindService: traffic.BehindService(services.Items),
+		BehindService: routing.BehindService(services.Items),
 	}
 	for _, m := range p.Members {
 		move.Members = append(move.Members, m.InGKE)

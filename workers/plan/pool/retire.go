@@ -11,7 +11,7 @@ import (
 	"github.com/windlass/windlass/workers/plan/fit"
 	"github.com/windlass/windlass/workers/plan/members"
 	"github.com/windlass/windlass/workers/plan/pass"
-	"github.com/windlass/windlass/workers/plan/traffic"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/words"
 	"github.com/windlass/windlass/workers/plan/workload"
 )
@@ -157,7 +157,7 @@ func (p *Pool) awaitConnections(excluded bool) pass.Outcome {
 }
 
 // unstoppableDaemons blocks a move for pods that would still be in their NEGs when their nodes are deleted.
-func unstoppableDaemons(workloads *workload.Index, routes *traffic.Routes, leaving []*corev1.Node) []fit.Finding {
+func unstoppableDaemons(workloads *workload.Index, routes *routing.Table, leaving []*corev1.Node) []fit.Finding {
 	pods := workload.Filter(residentsOf(workloads, leaving), func(pod *corev1.Pod) bool { return routes.BehindNEG(pod) && !canStop(pod) })
 	if len(pods) == 0 {
 		return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 )
 
 // Register attaches the backends that are missing. It is the everyday work on a cluster that is in traffic.
@@ -49,29 +50,29 @@ func (t *Traffic) Discover(s *pass.Subject) pass.Outcome {
 	if !ok {
 		return pass.Waiting
 	}
-	t.stated = map[record.Backend]*Route{}
+	t.stated = map[record.Backend]*routing.Route{}
 	t.faulty = map[string]bool{}
 	outcome := pass.Done
 	t.expectAll()
 	unlisted := t.unlistedZones()
 	var candidates []record.Backend
-	for _, route := range routes.all {
-		if route.foreign {
+	for _, route := range routes.All {
+		if route.Foreign {
 			continue
 		}
-		if route.fault != "" {
-			t.faulty[route.service] = true
-			s.Warn(reason.BadAnnotation, "%s", route.fault)
+		if route.Fault != "" {
+			t.faulty[route.Service] = true
+			s.Warn(reason.BadAnnotation, "%s", route.Fault)
 		}
-		if route.neg == "" {
+		if route.NEG == "" {
 			continue
 		}
-		for _, zone := range slices.Concat(route.zones, unlisted) {
-			backend := route.backend(zone)
+		for _, zone := range slices.Concat(route.Zones, unlisted) {
+			backend := route.Backend(zone)
 			t.stated[backend] = route
 			candidates = append(candidates, backend)
 		}
-		if !t.inScope(route.backendService) {
+		if !t.inScope(route.BackendService) {
 			continue
 		}
 		attached, ok := t.needAttached(s, route)
@@ -88,18 +89,18 @@ func (t *Traffic) Discovered() bool { return t.stated != nil }
 
 // needAttached returns a route's NEGs on its backend service. A zone that has lost its nodes keeps its
 // NEG, and autoneg keeps that attached, though GKE's annotation no longer lists the zone.
-func (t *Traffic) needAttached(s *pass.Subject, route *Route) ([]record.Backend, bool) {
-	if route.neg == "" {
+func (t *Traffic) needAttached(s *pass.Subject, route *routing.Route) ([]record.Backend, bool) {
+	if route.NEG == "" {
 		return nil, true
 	}
-	service, ok := t.needBackendService(s, route.backendService)
+	service, ok := t.needBackendService(s, route.BackendService)
 	region := spec.Region(record.Location(s.Name))
 	var found []record.Backend
 	for _, backend := range service.GetBackends() {
 		group := pass.Path(backend.GetGroup())
 		zone := pass.Zone(group)
-		if group == route.group(zone) && spec.Region(zone) == region {
-			found = append(found, route.backend(zone))
+		if group == route.Group(zone) && spec.Region(zone) == region {
+			found = append(found, route.Backend(zone))
 		}
 	}
 	return found, ok

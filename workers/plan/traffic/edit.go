@@ -11,6 +11,7 @@ import (
 	"github.com/windlass/windlass/record"
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/words"
 )
 
@@ -53,8 +54,8 @@ func (t *Traffic) unstated(backend record.Backend) bool {
 	if !t.Discovered() || t.faulty[backend.Service] {
 		return false
 	}
-	route := t.routes.byKey[routeKey(backend)]
-	return route == nil || route.neg != "" && route.neg != path.Base(backend.Group)
+	route := t.routes.ByKey[routing.Key(backend)]
+	return route == nil || route.NEG != "" && route.NEG != path.Base(backend.Group)
 }
 
 // backendEdit is one backend service's list, on its way to being written. Entries of other clusters
@@ -129,21 +130,21 @@ func (e *backendEdit) wanted(backend record.Backend) *computepb.Backend {
 
 // newBackend returns the entry that autoneg would write. An annotation with no rate relies on
 // autoneg's flags, whose effect shows in the backends that it has already written.
-func (e *backendEdit) newBackend(route *Route, backend record.Backend) *computepb.Backend {
+func (e *backendEdit) newBackend(route *routing.Route, backend record.Backend) *computepb.Backend {
 	if e.read == nil {
-		e.subject.Warn(reason.NoBackendService, "%s", route.missingService())
+		e.subject.Warn(reason.NoBackendService, "%s", route.MissingService())
 		return nil
 	}
-	added := proto.CloneOf(route.template)
+	added := proto.CloneOf(route.Template)
 	added.Group = new(pass.ComputeLinkPrefix + backend.Group)
 	if added.BalancingMode != nil {
 		return added
 	}
 	if len(e.read.GetBackends()) == 0 {
-		e.subject.Warn(reason.BadAnnotation, "Service %s: give max_rate_per_endpoint or max_connections_per_endpoint in the annotation %s", route.service, autonegAnnotation)
+		e.subject.Warn(reason.BadAnnotation, "Service %s: give max_rate_per_endpoint or max_connections_per_endpoint in the annotation %s", route.Service, routing.AutonegAnnotation)
 		return nil
 	}
-	sameNEG := slices.IndexFunc(e.read.GetBackends(), route.has)
+	sameNEG := slices.IndexFunc(e.read.GetBackends(), route.Has)
 	like := e.read.GetBackends()[max(0, sameNEG)]
 	added.BalancingMode = like.BalancingMode
 	added.MaxRatePerEndpoint = like.MaxRatePerEndpoint

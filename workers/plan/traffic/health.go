@@ -7,6 +7,7 @@ import (
 	"github.com/windlass/windlass/record"
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/workload"
 )
 
@@ -19,7 +20,7 @@ type Health struct {
 
 	traffic   *Traffic
 	subject   *pass.Subject
-	routes    *Routes
+	routes    *routing.Table
 	endpoints map[pass.AskHealth]map[string]Verdict
 	verdicts  map[*corev1.Pod]Verdict
 	unknown   bool
@@ -77,18 +78,18 @@ func (h *Health) Of(pod *corev1.Pod) Verdict {
 	if !workload.Ready(pod) || node == nil {
 		return Unproven
 	}
-	if len(h.routes.all) == 0 {
+	if len(h.routes.All) == 0 {
 		return Passing
 	}
 	verdict := Passing
 	servesOne := false
-	for _, route := range h.routes.to(pod) {
-		if route.fault != "" {
+	for _, route := range h.routes.To(pod) {
+		if route.Fault != "" {
 			// Nobody can say which balancers send to the pod.
-			outcome := blockUnlessForced(h.subject, reason.BadAnnotation, "%s", route.fault)
+			outcome := blockUnlessForced(h.subject, reason.BadAnnotation, "%s", route.Fault)
 			h.unknown = h.unknown || outcome != pass.Done
 		} else if !h.ended(route) {
-			one := h.addresses(route.backend(workload.ZoneOf(node)))[pod.Status.PodIP]
+			one := h.addresses(route.Backend(workload.ZoneOf(node)))[pod.Status.PodIP]
 			verdict = min(verdict, one)
 			servesOne = servesOne || one == Passing
 		}
@@ -104,12 +105,12 @@ func (h *Health) Of(pod *corev1.Pod) Verdict {
 	return verdict
 }
 
-func (h *Health) ended(route *Route) bool {
-	if !route.foreign {
+func (h *Health) ended(route *routing.Route) bool {
+	if !route.Foreign {
 		return false
 	}
-	service, ok := h.traffic.needBackendService(h.subject, route.backendService)
-	return ok && route.endedOn(service)
+	service, ok := h.traffic.needBackendService(h.subject, route.BackendService)
+	return ok && route.EndedOn(service)
 }
 
 // addresses returns the verdicts on one backend's endpoints.
@@ -171,21 +172,21 @@ type Strength struct{ Serving, Desired int32 }
 // strengths counts the pods behind each route, by its key.
 func (h *Health) strengths() map[record.Backend]Strength {
 	type behind struct {
-		route *Route
+		route *routing.Route
 		owner *workload.Workload
 	}
 	counted := map[behind]bool{}
 	found := map[record.Backend]Strength{}
 	for pod, owner := range h.Workloads.Of {
-		for _, route := range h.routes.to(pod) {
-			if route.fault != "" || counted[behind{route, owner}] {
+		for _, route := range h.routes.To(pod) {
+			if route.Fault != "" || counted[behind{route, owner}] {
 				continue
 			}
 			counted[behind{route, owner}] = true
-			sum := found[route.key()]
+			sum := found[route.Key()]
 			sum.Serving += min(owner.Desired(), workload.Count(owner.Pods, h.Serving))
 			sum.Desired += owner.Desired()
-			found[route.key()] = sum
+			found[route.Key()] = sum
 		}
 	}
 	return found

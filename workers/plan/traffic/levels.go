@@ -10,6 +10,7 @@ import (
 	"github.com/windlass/windlass/record"
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/words"
 )
 
@@ -46,7 +47,7 @@ func (t *Traffic) fullCapacity(backend record.Backend, unshifted *computepb.Back
 	found := false
 	// A new cluster has new NEGs, and may have new zones.
 	for _, before := range t.beforeOn(backend.BackendService) {
-		if routeKey(before.Backend) != routeKey(backend) {
+		if routing.Key(before.Backend) != routing.Key(backend) {
 			continue
 		}
 		if pass.Zone(before.Group) == pass.Zone(backend.Group) {

@@ -4,38 +4,37 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strconv"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/windlass/windlass/record"
 	"github.com/windlass/windlass/workers/plan/pass"
-	"github.com/windlass/windlass/workers/plan/workload"
+	"github.com/windlass/windlass/workers/plan/routing"
 )
+
+// Routes returns the cluster's routes.
+func (t *Traffic) Routes(s *pass.Subject) (*routing.Table, bool) {
+	services, ok := pass.Need[*pass.Services](s, pass.AskServices{})
+	if !ok || t.routes != nil {
+		return t.routes, ok
+	}
+	t.memory.KubeUID = services.KubeUID
+	project := record.Project(s.Name)
+	routes := routing.Stated(project, services.Items)
+	ports := routing.NEGPorts(project, services.Items)
+	if !t.findOthers(s, routes, ports) {
+		return nil, false
+	}
+	routes.All = append(routes.All, t.othersRoutes(ports)...)
+	routes.Arrange(services.Items)
+	t.routes = routes
+	return routes, true
+}
 
 // An Ingress, a Gateway, Terraform or autoneg v1 attaches NEGs with no annotation that Windlass could
 // follow. Only the project's backend services show them. They become routes like any other, except that
 // Windlass never writes them.
 
-// negPorts returns a route, with no backend service, for each Service port that has NEGs. The key is their name.
-func negPorts(project string, services []*corev1.Service) map[string]Route {
-	ports := map[string]Route{}
-	for _, service := range services {
-		status, err := readNEGStatus(service)
-		if err != nil || service.DeletionTimestamp != nil {
-			continue
-		}
-		for _, port := range service.Spec.Ports {
-			if neg := status.NEGs[strconv.Itoa(int(port.Port))]; neg != "" {
-				ports[neg] = Route{project: project, service: workload.Name(service), port: port.Port, targetPort: port.TargetPort, neg: neg, foreign: true}
-			}
-		}
-	}
-	return ports
-}
-
 // findOthers brings the others' backends in memory up to date, at each drift check and after each write.
-func (t *Traffic) findOthers(s *pass.Subject, stated *Routes, ports map[string]Route) bool {
+func (t *Traffic) findOthers(s *pass.Subject, stated *routing.Table, ports map[string]routing.Route) bool {
 	if len(ports) == 0 {
 		t.memory.Others = nil
 		return true
@@ -52,9 +51,9 @@ func (t *Traffic) findOthers(s *pass.Subject, stated *Routes, ports map[string]R
 		for _, backend := range service.GetBackends() {
 			group := pass.Path(backend.GetGroup())
 			route, ours := ports[path.Base(group)]
-			route.backendService = name
-			if ours && stated.byKey[route.key()] == nil && !owns(t.backendsOn(name), backend) && group == route.group(pass.Zone(group)) {
-				found = append(found, route.backend(pass.Zone(group)))
+			route.BackendService = name
+			if ours && stated.ByKey[route.Key()] == nil && !owns(t.backendsOn(name), backend) && group == route.Group(pass.Zone(group)) {
+				found = append(found, route.Backend(pass.Zone(group)))
 			}
 		}
 	}
@@ -73,18 +72,18 @@ func (t *Traffic) findOthers(s *pass.Subject, stated *Routes, ports map[string]R
 }
 
 // othersRoutes returns the routes of the others' backends in memory.
-func (t *Traffic) othersRoutes(ports map[string]Route) []*Route {
-	found := map[record.Backend]*Route{}
+func (t *Traffic) othersRoutes(ports map[string]routing.Route) []*routing.Route {
+	found := map[record.Backend]*routing.Route{}
 	for _, backend := range t.memory.Others {
 		route, exists := ports[path.Base(backend.Group)]
 		if !exists {
 			continue
 		}
-		route.backendService = backend.BackendService
-		if found[route.key()] == nil {
-			found[route.key()] = &route
+		route.BackendService = backend.BackendService
+		if found[route.Key()] == nil {
+			found[route.Key()] = &route
 		}
-		found[route.key()].zones = append(found[route.key()].zones, pass.Zone(backend.Group))
+		found[route.Key()].Zones = append(found[route.Key()].Zones, pass.Zone(backend.Group))
 	}
 	return slices.Collect(maps.Values(found))
 }

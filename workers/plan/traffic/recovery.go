@@ -105,8 +105,8 @@ func (h *Health) Shortfalls(baseline map[string]record.Workload, absence Absence
 // Lists reports whether some balancer has a pod among its endpoints, healthy or not.
 func (h *Health) Lists(pod *corev1.Pod) bool {
 	node := h.Workloads.Node[pod.Spec.NodeName]
-	for _, route := range h.routes.to(pod) {
-		if node != nil && route.fault == "" && h.addresses(route.backend(workload.ZoneOf(node)))[pod.Status.PodIP] != Unproven {
+	for _, route := range h.routes.To(pod) {
+		if node != nil && route.Fault == "" && h.addresses(route.Backend(workload.ZoneOf(node)))[pod.Status.PodIP] != Unproven {
 			h.subject.RetryIn(balancerPoll)
 			return true
 		}
@@ -116,16 +116,3 @@ func (h *Health) Lists(pod *corev1.Pod) bool {
 
 // BehindNEG reports whether a load balancer sends straight to a pod.
 func (h *Health) BehindNEG(pod *corev1.Pod) bool { return h.routes.BehindNEG(pod) }
-
-// BehindService returns a test of whether some Service has a pod as an endpoint.
-func BehindService(services []*corev1.Service) func(*corev1.Pod) bool {
-	var selections []workload.Selection[bool]
-	for _, service := range services {
-		// A headless Service on a DaemonSet is mostly there for metrics to be scraped.
-		if len(service.Spec.Selector) > 0 && service.Spec.ClusterIP != corev1.ClusterIPNone {
-			selections = append(selections, selectionOf(service, true))
-		}
-	}
-	index := workload.NewSelectors(selections)
-	return func(pod *corev1.Pod) bool { return len(index.Selecting(pod)) > 0 }
-}

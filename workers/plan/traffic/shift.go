@@ -9,6 +9,7 @@ import (
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/workers/plan/autoneg"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 )
 
 // AwaitTurn waits until the cluster may leave traffic: no sibling is out of it, and unless downtime is
@@ -80,14 +81,14 @@ func (t *Traffic) AssumeShift(s *pass.Subject) pass.Outcome {
 		if last.GetHealthUnknown() {
 			healthy = 1
 		}
-		route := Route{project: record.Project(s.Name), service: last.GetService(), port: last.GetPort(), backendService: last.GetBackendService(), neg: last.GetNeg()}
+		route := routing.Route{Project: record.Project(s.Name), Service: last.GetService(), Port: last.GetPort(), BackendService: last.GetBackendService(), NEG: last.GetNeg()}
 		shift.Before = append(shift.Before, record.BackendBefore{
-			Backend:  route.backend(last.GetZone()),
+			Backend:  route.Backend(last.GetZone()),
 			Capacity: last.GetCapacity(),
 			Weight:   float64(healthy),
 		})
-		if len(claims[route.backendService]) == 0 {
-			s.Cluster.Memory.Claims = append(s.Cluster.Memory.Claims, route.backendService)
+		if len(claims[route.BackendService]) == 0 {
+			s.Cluster.Memory.Claims = append(s.Cluster.Memory.Claims, route.BackendService)
 		}
 	}
 	t.memory.Shift = shift
@@ -252,7 +253,7 @@ func (t *Traffic) AwaitServices(s *pass.Subject) pass.Outcome {
 	var awaited []record.Backend
 	for _, before := range t.memory.Shift.Before {
 		if before.Weight > 0 {
-			awaited = append(awaited, routeKey(before.Backend))
+			awaited = append(awaited, routing.Key(before.Backend))
 		}
 	}
 	if len(awaited) == 0 {

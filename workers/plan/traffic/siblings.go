@@ -137,9 +137,9 @@ func (t *Traffic) standing(s *pass.Subject, backend record.Backend) (record.Back
 	current := entry(service, backend.Group)
 	if current == nil {
 		if route := t.stated[backend]; route != nil {
-			now.Capacity = capacity(route.template)
+			now.Capacity = capacity(route.Template)
 			if service != nil && t.memory.Shift == nil {
-				now.Weight = weight(route.template, 1)
+				now.Weight = weight(route.Template, 1)
 			}
 		}
 		return now, ok

@@ -9,6 +9,7 @@ import (
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/record"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 )
 
 // Status returns the backends for the cluster's status. Where this pass did not read them, they stay
@@ -57,8 +58,8 @@ func (t *Traffic) lastStatus(backend record.Backend, foreign bool) *pb.Backend {
 	if t.last == nil {
 		t.last = map[pass.AskHealth]*pb.Backend{}
 		for _, last := range t.pass.Cluster.Resource.GetStatus().GetBackends() {
-			route := Route{project: record.Project(backend.Group), backendService: last.GetBackendService(), neg: last.GetNeg()}
-			t.last[healthOf(route.backend(last.GetZone()))] = last
+			route := routing.Route{Project: record.Project(backend.Group), BackendService: last.GetBackendService(), NEG: last.GetNeg()}
+			t.last[healthOf(route.Backend(last.GetZone()))] = last
 		}
 	}
 	if last := t.last[healthOf(backend)]; last != nil {

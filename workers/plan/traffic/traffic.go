@@ -1,7 +1,7 @@
 // Package traffic is the planner's one view of how requests reach a cluster's pods, and the edits
 // that Windlass makes to autoneg's backends.
 //
-// Routes say which Service ports are on which backend services, and Health says which pods get
+// Routes says which Service ports are on which backend services, and Health says which pods get
 // traffic. Both only read. The rest of Traffic attaches the cluster's NEGs, and shifts their capacity.
 package traffic
 
@@ -13,6 +13,7 @@ import (
 	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/record"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 )
 
 // balancerPoll is how often Compute is read while work waits on it. It has no watch.
@@ -24,11 +25,11 @@ type Traffic struct {
 	pass *pass.Pass
 	// memory is in the pass's copy of the record.
 	memory *record.Traffic
-	routes *Routes
+	routes *routing.Table
 
 	// stated holds the backends that the Services ask for, and faulty the Services whose annotations
 	// cannot be read. Both are nil until Discover has read the Services.
-	stated map[record.Backend]*Route
+	stated map[record.Backend]*routing.Route
 	faulty map[string]bool
 
 	// consulted holds the backend services that this pass has read. Once narrowed is set, it reads no

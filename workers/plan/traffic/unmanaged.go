@@ -8,6 +8,7 @@ import (
 
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/words"
 )
 
@@ -17,67 +18,46 @@ func (t *Traffic) CheckAnnotations(s *pass.Subject) pass.Outcome {
 	for _, backend := range t.memory.Backends {
 		if t.faulty[backend.Service] {
 			s.RetryIn(pass.ReadRetry)
-			outcome = s.Block(reason.BadAnnotation, "Service %s could not get its traffic back in a new cluster; correct its annotation %s", backend.Service, autonegAnnotation)
+			outcome = s.Block(reason.BadAnnotation, "Service %s could not get its traffic back in a new cluster; correct its annotation %s", backend.Service, routing.AutonegAnnotation)
 		}
 	}
 	return outcome
 }
 
-// Entrance is a way into the cluster whose traffic Windlass cannot shift.
-type Entrance struct {
-	// Service is namespace/name. It is empty for a NEG whose description names none.
-	Service string
-	// Kind is "load balancer", "Ingress NAME" or "backend service NAME".
-	Kind string
-	// Address is empty for a backend service, whose frontends Windlass does not read.
-	Address string
-}
-
-func (e Entrance) String() string {
-	text := e.Kind
-	if e.Address != "" {
-		text += " at " + e.Address
-	}
-	if e.Service != "" {
-		text = "Service " + e.Service + " behind " + text
-	}
-	return text
-}
-
 // Unshiftable returns the LoadBalancer Services, the Ingresses on instance groups, and the NEGs with
 // capacity that no autoneg annotation states. Discover has to come first.
-func (t *Traffic) Unshiftable(s *pass.Subject) ([]Entrance, bool) {
+func (t *Traffic) Unshiftable(s *pass.Subject) ([]routing.Entrance, bool) {
 	routes, ok := t.Routes(s)
 	if !ok {
 		return nil, false
 	}
-	forwarded, forwardedKnown := routes.forwardedEntrances(s)
+	forwarded, forwardedKnown := routes.ForwardedEntrances(s)
 	attached, attachedKnown := t.attachedEntrances(s)
 	found := slices.Concat(forwarded, attached)
-	slices.SortFunc(found, func(a, b Entrance) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(found, func(a, b routing.Entrance) int { return cmp.Compare(a.String(), b.String()) })
 	return slices.Compact(found), forwardedKnown && attachedKnown
 }
 
 // attachedEntrances goes by the NEGs' own descriptions, and so finds those that no Service names too.
-func (t *Traffic) attachedEntrances(s *pass.Subject) ([]Entrance, bool) {
+func (t *Traffic) attachedEntrances(s *pass.Subject) ([]routing.Entrance, bool) {
 	negs, ok := pass.Need[map[string]pass.NEG](s, pass.AskNEGs{Whole: true})
 	if !ok || len(t.ownNEGs(negs)) == 0 {
 		return nil, ok
 	}
 	services, ok := t.needBackendServices(s)
-	var found []Entrance
+	var found []routing.Entrance
 	for name, service := range services {
 		for _, backend := range service.GetBackends() {
 			neg := negs[pass.Path(backend.GetGroup())]
 			if neg.KubeUID == t.memory.KubeUID && hasCapacity(backend) && !owns(t.backendsOn(name), backend) {
-				found = append(found, Entrance{Service: neg.Service, Kind: "backend service " + service.GetName()})
+				found = append(found, routing.Entrance{Service: neg.Service, Kind: "backend service " + service.GetName()})
 			}
 		}
 	}
 	return found, ok
 }
 
-func describeUnshiftable(entrances []Entrance) string {
+func describeUnshiftable(entrances []routing.Entrance) string {
 	names := make([]string, len(entrances))
 	for i, entrance := range entrances {
 		names[i] = entrance.String()

@@ -15,6 +15,7 @@ import (
 	"github.com/windlass/windlass/record/reason"
 	"github.com/windlass/windlass/spec"
 	"github.com/windlass/windlass/workers/plan/pass"
+	"github.com/windlass/windlass/workers/plan/routing"
 	"github.com/windlass/windlass/workers/plan/workload"
 )
 
@@ -36,54 +37,54 @@ func (t *Traffic) AwaitRoutes(s *pass.Subject, workloads *workload.Index, from, 
 	}
 	slices.Sort(zones)
 	outcome := pass.Done
-	for _, route := range routes.toNodes(workloads, from) {
+	for _, route := range routes.ToNodes(workloads, from) {
 		outcome = pass.All(outcome, t.awaitRoute(s, route, zones))
 	}
 	return outcome
 }
 
-func (t *Traffic) awaitRoute(s *pass.Subject, route *Route, zones []string) pass.Outcome {
-	if route.fault != "" {
-		return blockUnlessForced(s, reason.BadAnnotation, "%s", route.fault)
+func (t *Traffic) awaitRoute(s *pass.Subject, route *routing.Route, zones []string) pass.Outcome {
+	if route.Fault != "" {
+		return blockUnlessForced(s, reason.BadAnnotation, "%s", route.Fault)
 	}
-	service, ok := t.needBackendService(s, route.backendService)
+	service, ok := t.needBackendService(s, route.BackendService)
 	if !ok {
 		return pass.Waiting
 	}
-	if route.endedOn(service) {
+	if route.EndedOn(service) {
 		return pass.Done
 	}
 	if service == nil {
-		return blockUnlessForced(s, reason.NoBackendService, "%s", route.missingService())
+		return blockUnlessForced(s, reason.NoBackendService, "%s", route.MissingService())
 	}
 	// A Service that is at zero in every zone was drained on purpose.
 	inTraffic := slices.ContainsFunc(service.GetBackends(), func(backend *computepb.Backend) bool {
-		return route.has(backend) && hasCapacity(backend)
+		return route.Has(backend) && hasCapacity(backend)
 	})
 	for _, zone := range zones {
-		backend := entry(service, route.group(zone))
+		backend := entry(service, route.Group(zone))
 		if backend == nil {
 			return awaitNEG(s, route, zone)
 		}
 		if inTraffic && !hasCapacity(backend) {
 			return blockUnlessForced(s, reason.BackendAtZero, "NEG %s in %s has capacity 0 on backend service %s, "+
-				"so pods there would get no traffic; raise its capacityScaler", route.neg, zone, service.GetName())
+				"so pods there would get no traffic; raise its capacityScaler", route.NEG, zone, service.GetName())
 		}
 	}
 	return pass.Done
 }
 
-func awaitNEG(s *pass.Subject, route *Route, zone string) pass.Outcome {
+func awaitNEG(s *pass.Subject, route *routing.Route, zone string) pass.Outcome {
 	cure := ""
-	if route.foreign {
+	if route.Foreign {
 		if s.Forced() {
 			return pass.Done
 		}
-		cure = fmt.Sprintf("; no autoneg annotation states it, so unless a controller attaches NEG %s there, do so yourself", route.neg)
+		cure = fmt.Sprintf("; no autoneg annotation states it, so unless a controller attaches NEG %s there, do so yourself", route.NEG)
 	}
 	s.RetryIn(balancerPoll)
 	return s.Wait(reason.NEGNotRegistered, "waiting for the NEG of Service %s port %d in %s to be on backend service %s%s",
-		route.service, route.port, zone, path.Base(route.backendService), cure)
+		route.Service, route.Port, zone, path.Base(route.BackendService), cure)
 }
 
 // blockUnlessForced is for a fault that only a person can cure.
@@ -103,13 +104,13 @@ func (t *Traffic) AwaitZones(s *pass.Subject, zones []string) pass.Outcome {
 		return pass.Waiting
 	}
 	t.expectAll()
-	for _, route := range routes.all {
+	for _, route := range routes.All {
 		attached, ok := t.needAttached(s, route)
 		if !ok {
 			return pass.Waiting
 		}
 		for _, zone := range zones {
-			if len(attached) > 0 && !slices.Contains(attached, route.backend(zone)) && awaitNEG(s, route, zone) != pass.Done {
+			if len(attached) > 0 && !slices.Contains(attached, route.Backend(zone)) && awaitNEG(s, route, zone) != pass.Done {
 				return pass.Waiting
 			}
 		}
@@ -140,20 +141,15 @@ func (t *Traffic) AwaitZonesOfPools(s *pass.Subject, kept []string, pools ...*co
 		if !ok {
 			return pass.Waiting
 		}
-		route := routeOf(backend)
-		route.foreign = at >= len(t.memory.Backends)
+		route := routing.RouteOf(backend)
+		route.Foreign = at >= len(t.memory.Backends)
 		for _, zone := range zones {
-			if entry(service, backend.Group) != nil && entry(service, route.group(zone)) == nil {
+			if entry(service, backend.Group) != nil && entry(service, route.Group(zone)) == nil {
 				return awaitNEG(s, route, zone)
 			}
 		}
 	}
 	return pass.Done
-}
-
-// LacksNEG reports whether some Service that has NEGs has none in one of the zones.
-func (routes *Routes) LacksNEG(zones []string) bool {
-	return slices.ContainsFunc(routes.all, func(route *Route) bool { return route.neg != "" && beyond(zones, route.zones) })
 }
 
 // LacksBackend reports whether some Service has no backend in one of the zones. It goes by memory, so
@@ -176,7 +172,7 @@ func beyond(zones, known []string) bool {
 func (t *Traffic) servedZones() map[record.Backend][]string {
 	served := map[record.Backend][]string{}
 	for _, backend := range t.watched() {
-		key := routeKey(backend)
+		key := routing.Key(backend)
 		served[key] = append(served[key], pass.Zone(backend.Group))
 	}
 	return served
@@ -259,8 +255,8 @@ func (t *Traffic) expectStatedNEGs() {
 	served := t.servedZones()
 	withNodes := t.zonesKnownToHaveNodes()
 	for _, route := range t.stated {
-		zones := served[route.key()]
-		if zones != nil && (beyond(route.zones, zones) || beyond(withNodes, zones)) {
+		zones := served[route.Key()]
+		if zones != nil && (beyond(route.Zones, zones) || beyond(withNodes, zones)) {
 			t.pass.RetryIn(negPoll)
 		}
 	}

@@ -65,7 +65,8 @@ func (r *Scene) AddPool(name, zones string, perZone int) *containerpb.NodePool {
 	r.Cloud.Cluster.NodePools = append(r.Cloud.Cluster.NodePools, pool)
 	for z, zone := range pool.Locations {
 		group := "projects/shop/zones/" + zone + "/instanceGroupManagers/" + name
-		r.Cloud.Sizes[group], pool.InstanceGroupUrls = int32(perZone), append(pool.InstanceGroupUrls, group)
+		r.Cloud.Sizes[group] = int32(perZone)
+		pool.InstanceGroupUrls = append(pool.InstanceGroupUrls, group)
 		for i := range perZone {
 			node := fmt.Sprintf("%s-%c%d", name, zones[z], i)
 			r.Kube.Nodes = append(r.Kube.Nodes, &corev1.Node{
@@ -95,7 +96,8 @@ func (r *Scene) Run(app string, template corev1.PodSpec, nodes ...string) {
 
 // MoveTo edits the declared pool's zones and size.
 func (r *Scene) MoveTo(zones string, perZone int) {
-	r.Web.Spec.Locations, r.Web.NodeCount = Zones(zones), new(int32(perZone))
+	r.Web.Spec.Locations = Zones(zones)
+	r.Web.NodeCount = new(int32(perZone))
 }
 
 // EachPod edits every pod.

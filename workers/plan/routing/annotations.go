@@ -1,4 +1,4 @@
-package traffic
+package routing
 
 import (
 	"cmp"
@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	autonegAnnotation = "controller.autoneg.dev/neg"
+	// AutonegAnnotation names a Service's backend services.
+	AutonegAnnotation = "controller.autoneg.dev/neg"
 	// mostRoutes bounds the calls to Compute that one Service can cause.
 	mostRoutes = 100
 )
@@ -57,14 +58,14 @@ func (n *number) UnmarshalJSON(data []byte) error {
 var computeName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
 func parseRoutes(project string, service *corev1.Service) []*Route {
-	text, stated := service.Annotations[autonegAnnotation]
+	text, stated := service.Annotations[AutonegAnnotation]
 	// autoneg takes a deleted Service's backends off, while its finalizer keeps the Service listed.
 	if !stated || service.DeletionTimestamp != nil {
 		return nil
 	}
 	found, err := readRoutes(project, service, text)
 	if err != nil {
-		return []*Route{{service: workload.Name(service), fault: fmt.Sprintf("Service %s: %v", workload.Name(service), err)}}
+		return []*Route{{Service: workload.Name(service), Fault: fmt.Sprintf("Service %s: %v", workload.Name(service), err)}}
 	}
 	return found
 }
@@ -92,7 +93,7 @@ func readRoutes(project string, service *corev1.Service, text string) ([]*Route,
 		BackendServices map[string][]statement `json:"backend_services"`
 	}
 	if err := json.Unmarshal([]byte(text), &config); err != nil {
-		return nil, fmt.Errorf("correct the annotation %s: %w", autonegAnnotation, err)
+		return nil, fmt.Errorf("correct the annotation %s: %w", AutonegAnnotation, err)
 	}
 	status, err := readNEGStatus(service)
 	if err != nil {
@@ -105,22 +106,22 @@ func readRoutes(project string, service *corev1.Service, text string) ([]*Route,
 	for _, port := range service.Spec.Ports {
 		number := strconv.Itoa(int(port.Port))
 		for _, entry := range config.BackendServices[number] {
-			route := &Route{project: project, service: workload.Name(service), port: port.Port, targetPort: port.TargetPort}
-			route.neg = status.NEGs[number]
-			if route.neg != "" {
-				route.zones = status.Zones
+			route := &Route{Project: project, Service: workload.Name(service), Port: port.Port, TargetPort: port.TargetPort}
+			route.NEG = status.NEGs[number]
+			if route.NEG != "" {
+				route.Zones = status.Zones
 			}
 			if err := entry.fill(route, defaultName(service.Name, number)); err != nil {
-				return nil, fmt.Errorf("correct the annotation %s: %w", autonegAnnotation, err)
+				return nil, fmt.Errorf("correct the annotation %s: %w", AutonegAnnotation, err)
 			}
-			found[route.key()] = route
+			found[route.Key()] = route
 			if len(found) > mostRoutes {
-				return nil, fmt.Errorf("the annotation %s has more than %d entries; split the Service", autonegAnnotation, mostRoutes)
+				return nil, fmt.Errorf("the annotation %s has more than %d entries; split the Service", AutonegAnnotation, mostRoutes)
 			}
 		}
 	}
 	if len(found) == 0 && slices.ContainsFunc(slices.Collect(maps.Values(config.BackendServices)), func(entries []statement) bool { return len(entries) > 0 }) {
-		return nil, fmt.Errorf("the annotation %s names no port that the Service has; its keys are the Service's port numbers", autonegAnnotation)
+		return nil, fmt.Errorf("the annotation %s names no port that the Service has; its keys are the Service's port numbers", AutonegAnnotation)
 	}
 	return slices.SortedFunc(maps.Values(found), compareRoutes), nil
 }
@@ -134,30 +135,30 @@ func (s statement) fill(route *Route, byDefault string) error {
 	if !computeName.MatchString(name) || s.Region != "" && !computeName.MatchString(s.Region) {
 		return fmt.Errorf("%.80q in %.80q is not the name of a backend service", name, scope)
 	}
-	route.backendService = path.Join("projects", route.project, scope, "backendServices", name)
+	route.BackendService = path.Join("projects", route.Project, scope, "backendServices", name)
 
 	percent := *cmp.Or(s.Scaler, s.Initial, new(number(100)))
 	if percent > 100 || percent > 0 && percent < 10 {
 		return fmt.Errorf("capacity %v is a percentage that Compute refuses; give 0, or from 10 to 100", percent)
 	}
-	route.template = &computepb.Backend{CapacityScaler: new(float32(percent) / 100)}
+	route.Template = &computepb.Backend{CapacityScaler: new(float32(percent) / 100)}
 	switch {
 	case len(s.Metrics) > 0:
-		route.template.BalancingMode = new("CUSTOM_METRICS")
+		route.Template.BalancingMode = new("CUSTOM_METRICS")
 		for _, metric := range s.Metrics {
 			if metric.MaxUtilization > 1 {
 				return fmt.Errorf("max_utilization %v is not from 0 to 1", metric.MaxUtilization)
 			}
-			route.template.CustomMetrics = append(route.template.CustomMetrics, &computepb.BackendCustomMetric{
+			route.Template.CustomMetrics = append(route.Template.CustomMetrics, &computepb.BackendCustomMetric{
 				Name: new(metric.Name), DryRun: new(metric.DryRun), MaxUtilization: new(float32(metric.MaxUtilization)),
 			})
 		}
 	case s.Rate > 0:
-		route.template.BalancingMode = new("RATE")
-		route.template.MaxRatePerEndpoint = new(float32(s.Rate))
+		route.Template.BalancingMode = new("RATE")
+		route.Template.MaxRatePerEndpoint = new(float32(s.Rate))
 	case s.Connections > 0:
-		route.template.BalancingMode = new("CONNECTION")
-		route.template.MaxConnectionsPerEndpoint = new(int32(s.Connections))
+		route.Template.BalancingMode = new("CONNECTION")
+		route.Template.MaxConnectionsPerEndpoint = new(int32(s.Connections))
 	}
 	// With no mode, autoneg's flags decide; see newBackend.
 	return nil
@@ -176,4 +177,21 @@ func defaultName(service, port string) string {
 	ofPort := keep(port)
 	freed := room - ofService - ofPort
 	return service[:ofService+min(freed, 1)] + "-" + port[:ofPort+max(freed-1, 0)]
+}
+
+// NEGPorts returns a route, with no backend service, for each Service port that has NEGs. The key is their name.
+func NEGPorts(project string, services []*corev1.Service) map[string]Route {
+	ports := map[string]Route{}
+	for _, service := range services {
+		status, err := readNEGStatus(service)
+		if err != nil || service.DeletionTimestamp != nil {
+			continue
+		}
+		for _, port := range service.Spec.Ports {
+			if neg := status.NEGs[strconv.Itoa(int(port.Port))]; neg != "" {
+				ports[neg] = Route{Project: project, Service: workload.Name(service), Port: port.Port, TargetPort: port.TargetPort, NEG: neg, Foreign: true}
+			}
+		}
+	}
+	return ports
 }

@@ -1,4 +1,4 @@
-package cluster
+package precheck
 
 import (
 	"path"
@@ -15,23 +15,23 @@ import (
 	"github.com/windlass/windlass/workers/plan/pass"
 )
 
-// checkQuota blocks unless what is free now, with the nodes that the old cluster's pools free, is enough
-// for the new cluster.
-func (c *Cluster) checkQuota(request *containerpb.Cluster, freed map[string]int32) pass.Outcome {
-	region := spec.Region(record.Location(c.Name))
-	quotas, allKnown := pass.Need[[]*computepb.Quota](c.Subject, pass.AskQuotas{Region: region})
+// Quota blocks unless what is free now, with the nodes that the old cluster's pools free, is enough for the
+// new cluster. freed is nil if the old cluster stays meanwhile.
+func Quota(s *pass.Subject, request *containerpb.Cluster, freed map[string]int32) pass.Outcome {
+	region := spec.Region(record.Location(s.Name))
+	quotas, allKnown := pass.Need[[]*computepb.Quota](s, pass.AskQuotas{Region: region})
 	moreCPUs := map[string]float64{}
 	add := func(pool *containerpb.NodePool, nodes int32) {
-		machine, known := pass.Need[*computepb.MachineType](c.Subject, pass.MachineOf(pool, c.Observed))
+		machine, known := pass.Need[*computepb.MachineType](s, pass.MachineOf(pool, s.Observed))
 		allKnown = allKnown && known
 		moreCPUs[fit.CPUMetric(quotas, pool)] += float64(nodes) * float64(machine.GetGuestCpus())
 	}
-	if !spec.IsAutopilot(c.Observed) {
-		future := &containerpb.Cluster{Location: c.Observed.GetLocation(), Locations: request.GetLocations()}
+	if !spec.IsAutopilot(s.Observed) {
+		future := &containerpb.Cluster{Location: s.Observed.GetLocation(), Locations: request.GetLocations()}
 		for _, pool := range request.GetNodePools() {
 			add(pool, pool.GetInitialNodeCount()*spec.ZoneCount(pool, future))
 		}
-		for _, pool := range c.Observed.GetNodePools() {
+		for _, pool := range s.Observed.GetNodePools() {
 			add(pool, -freed[pool.GetName()])
 		}
 	}
@@ -39,15 +39,15 @@ func (c *Cluster) checkQuota(request *containerpb.Cluster, freed map[string]int3
 		return pass.Waiting
 	}
 	consequence := "the cluster could not be made again; raise it"
-	if c.besideAnother() {
+	if freed == nil {
 		consequence = "a successor could not be made beside the cluster; raise it, or repeat the request with keepName"
 	}
 	outcome := pass.Done
 	for _, quota := range quotas {
 		needed := quota.GetUsage() + moreCPUs[quota.GetMetric()]
 		if needed > quota.GetLimit() && quota.GetLimit() >= 0 && usedByNodes(quota.GetMetric()) {
-			c.RetryIn(time.Minute)
-			outcome = c.Block(reason.QuotaExceeded, "quota %s in %s is %v, and %v would be in use, so %s",
+			s.RetryIn(time.Minute)
+			outcome = s.Block(reason.QuotaExceeded, "quota %s in %s is %v, and %v would be in use, so %s",
 				quota.GetMetric(), region, quota.GetLimit(), needed, consequence)
 		}
 	}

@@ -1,4 +1,4 @@
-package traffic
+package routing
 
 import (
 	"cmp"
@@ -13,7 +13,28 @@ import (
 )
 
 // A LoadBalancer Service, or an Ingress on instance groups, sends requests to nodes, which pass them on
-// to pods. It does so to cordoned and empty nodes too.
+// To pods. It does so to cordoned and empty nodes too.
+
+// Entrance is a way into the cluster whose traffic Windlass cannot shift.
+type Entrance struct {
+	// Service is namespace/name. It is empty for a NEG whose description names none.
+	Service string
+	// Kind is "load balancer", "Ingress NAME" or "backend service NAME".
+	Kind string
+	// Address is empty for a backend service, whose frontends Windlass does not read.
+	Address string
+}
+
+func (e Entrance) String() string {
+	text := e.Kind
+	if e.Address != "" {
+		text += " at " + e.Address
+	}
+	if e.Service != "" {
+		text = "Service " + e.Service + " behind " + text
+	}
+	return text
+}
 
 // mayBeForwarded reports whether a balancer may reach a Service through nodes. Every cluster has a
 // NodePort Service of GKE's own, which is only the Ingresses' page for "not found".
@@ -23,18 +44,18 @@ func mayBeForwarded(service *corev1.Service) bool {
 }
 
 // Forwards reports whether the cluster's nodes may be passing requests on.
-func (routes *Routes) Forwards() bool { return len(routes.forwarded) > 0 }
+func (routes *Table) Forwards() bool { return len(routes.forwarded) > 0 }
 
 // Reaches reports whether any balancer's requests reach a pod.
-func (routes *Routes) Reaches(pod *corev1.Pod) bool {
+func (routes *Table) Reaches(pod *corev1.Pod) bool {
 	return routes.BehindNEG(pod) || slices.ContainsFunc(routes.forwarded, func(service *corev1.Service) bool {
 		selector := service.Spec.Selector
 		return service.Namespace == pod.Namespace && len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(pod.Labels))
 	})
 }
 
-// forwardedEntrances returns the balancers that reach the cluster through its nodes.
-func (routes *Routes) forwardedEntrances(s *pass.Subject) ([]Entrance, bool) {
+// ForwardedEntrances returns the balancers that reach the cluster through its nodes.
+func (routes *Table) ForwardedEntrances(s *pass.Subject) ([]Entrance, bool) {
 	var found []Entrance
 	nodePorts := map[string]bool{}
 	for _, service := range routes.forwarded {

@@ -1,4 +1,5 @@
-package cluster
+// Package precheck finds out, before anything is made or deleted, whether GKE could create a requested cluster.
+package precheck
 
 import (
 	"path"
@@ -14,30 +15,30 @@ import (
 	"github.com/windlass/windlass/workers/plan/pass"
 )
 
-// validatePools fails for a pool of a request that GKE is known to refuse.
-func (c *Cluster) validatePools(request *containerpb.Cluster) pass.Outcome {
-	if pool, err := spec.ValidatePoolsOf(record.Location(c.Name), request); err != nil {
-		return c.Fail(codes.InvalidArgument, reason.Refused, "pool %s: spec.%v", spec.DeclaredName(pool), err)
+// Pools fails for a pool of a request that GKE is known to refuse.
+func Pools(s *pass.Subject, request *containerpb.Cluster) pass.Outcome {
+	if pool, err := spec.ValidatePoolsOf(record.Location(s.Name), request); err != nil {
+		return s.Fail(codes.InvalidArgument, reason.Refused, "pool %s: spec.%v", spec.DeclaredName(pool), err)
 	}
 	return pass.Done
 }
 
 // requestCheck reads whether what a request for a cluster names does exist.
 type requestCheck struct {
-	*Cluster
+	*pass.Subject
 	request *containerpb.Cluster
 	// leaving is the cluster that is deleted before the request is sent, if any. Its ranges will be free,
 	// but a refusal would then come too late, so nothing may be left unread.
 	leaving *containerpb.Cluster
 }
 
-// checkRequest checks a request's machine types, network, subnet and ranges against Compute.
-func (c *Cluster) checkRequest(request, leaving *containerpb.Cluster) pass.Outcome {
-	check := requestCheck{Cluster: c, request: request, leaving: leaving}
-	future := &containerpb.Cluster{Location: record.Location(c.Name), Locations: request.GetLocations()}
+// Request checks a request's machine types, network, subnet and ranges against Compute. leaving may be nil.
+func Request(s *pass.Subject, request, leaving *containerpb.Cluster) pass.Outcome {
+	check := requestCheck{Subject: s, request: request, leaving: leaving}
+	future := &containerpb.Cluster{Location: record.Location(s.Name), Locations: request.GetLocations()}
 	outcomes := []pass.Outcome{check.checkNetwork()}
 	for _, pool := range request.GetNodePools() {
-		outcomes = append(outcomes, c.CheckMachineType(pool, future, leaving != nil))
+		outcomes = append(outcomes, s.CheckMachineType(pool, future, leaving != nil))
 	}
 	return pass.All(outcomes...)
 }
@@ -62,7 +63,8 @@ func lookUp[T any](r requestCheck, question pass.Question, field string) (value 
 
 // checkNetwork reads only what the running cluster does not already prove.
 func (r requestCheck) checkNetwork() pass.Outcome {
-	project, location := record.Project(r.Name), record.Location(r.Name)
+	project := record.Project(r.Name)
+	location := record.Location(r.Name)
 	network, subnet := spec.NetworkOf(project, location, r.request)
 	var oldNetwork, oldSubnet string
 	if r.Observed != nil {

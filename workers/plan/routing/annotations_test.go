@@ -1,4 +1,4 @@
-package traffic
+package routing
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ const twoNEGs = `{"network_endpoint_groups": {"80": "neg-80", "443": "neg-443"},
 
 func annotatedService(annotation, status string) *corev1.Service {
 	return &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{autonegAnnotation: annotation, pass.NEGStatusAnnotation: status}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{AutonegAnnotation: annotation, pass.NEGStatusAnnotation: status}},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}, {Port: 80}}},
 	}
 }
@@ -24,11 +24,11 @@ func annotatedService(annotation, status string) *corev1.Service {
 func describeRoutes(found []*Route) string {
 	var lines []string
 	for _, b := range found {
-		if b.fault != "" {
-			return "fault: " + b.fault
+		if b.Fault != "" {
+			return "fault: " + b.Fault
 		}
-		lines = append(lines, fmt.Sprint(b.neg, " ", strings.TrimPrefix(b.backendService, "projects/p/"), " ", b.template.GetBalancingMode(), " ",
-			b.template.GetMaxRatePerEndpoint()+float32(b.template.GetMaxConnectionsPerEndpoint()), " ", capacity(b.template)))
+		lines = append(lines, fmt.Sprint(b.NEG, " ", strings.TrimPrefix(b.BackendService, "projects/p/"), " ", b.Template.GetBalancingMode(), " ",
+			b.Template.GetMaxRatePerEndpoint()+float32(b.Template.GetMaxConnectionsPerEndpoint()), " ", b.Template.GetCapacityScaler()))
 	}
 	return strings.Join(lines, "; ")
 }
@@ -104,18 +104,18 @@ func FuzzAnnotations(f *testing.F) {
 	f.Fuzz(func(t *testing.T, annotation, status string) {
 		found := parseRoutes("p", annotatedService(annotation, status))
 		for i, b := range found {
-			if b.fault != "" {
+			if b.Fault != "" {
 				if len(found) != 1 {
 					t.Fatal("a fault came with routes")
 				}
 				return
 			}
-			if scaler := capacity(b.template); !safe.MatchString(b.backendService) || scaler != 0 && (scaler < 0.1 || scaler > 1) || i > 0 && compareRoutes(found[i-1], b) >= 0 {
+			if scaler := b.Template.GetCapacityScaler(); !safe.MatchString(b.BackendService) || scaler != 0 && (scaler < 0.1 || scaler > 1) || i > 0 && compareRoutes(found[i-1], b) >= 0 {
 				t.Fatalf("got %s", describeRoutes(found))
 			}
-			for _, zone := range b.zones {
-				if !safe.MatchString(b.group(zone)) {
-					t.Fatalf("got the NEG %q", b.group(zone))
+			for _, zone := range b.Zones {
+				if !safe.MatchString(b.Group(zone)) {
+					t.Fatalf("got the NEG %q", b.Group(zone))
 				}
 			}
 		}
