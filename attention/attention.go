@@ -33,7 +33,8 @@ func Update(pass *record.Pass, now time.Time) {
 	status.Attention = announce(pass, name, status.GetAttention(), found, now)
 
 	for _, pool := range cluster.Pools {
-		name, own := pool.Resource.GetName(), pool.Resource.GetStatus()
+		name := pool.Resource.GetName()
+		own := pool.Resource.GetStatus()
 		var found *pb.Attention
 		if !gone && !slices.Contains(pass.Gone, name) {
 			found = ofPool(pool, status, now)

@@ -115,10 +115,12 @@ func (d *draft) adoptCluster(observed *containerpb.Cluster, request *pb.AdoptClu
 	wanted := &pb.Cluster{Name: d.target, DeletionProtection: new(true), ObserveOnly: request.GetObserveOnly() || stored.GetObserveOnly()}
 	wanted.Spec, wanted.Labels = adoptedPart(request.GetScope(), observed, stored.GetLabels())
 	d.revise(d.target, record.Declaration(stored), wanted, nil)
-	wanted.Uid, wanted.CreateTime = stored.GetUid(), stored.GetCreateTime()
+	wanted.Uid = stored.GetUid()
+	wanted.CreateTime = stored.GetCreateTime()
 	wanted.Status = &pb.ClusterStatus{State: pb.State_RUNNING, Observed: packed, Version: observed.GetCurrentMasterVersion(), Endpoint: observed.GetEndpoint()}
 	*c = record.Cluster{Resource: wanted, Generation: c.Generation}
-	c.Memory.CloudID, c.Memory.Baseline = observed.GetId(), spec.Advance(nil, wanted.GetSpec(), observed)
+	c.Memory.CloudID = observed.GetId()
+	c.Memory.Baseline = spec.Advance(nil, wanted.GetSpec(), observed)
 	if gkeName := path.Join(path.Dir(d.target), observed.GetName()); gkeName != d.target {
 		c.Memory.Name = gkeName
 	}

@@ -31,7 +31,9 @@ func DeleteNodePool(request *pb.DeleteNodePoolRequest) Edit {
 		}
 		requests := &d.touchPool(d.target).Requests
 		// Consent to force an earlier drain is not consent to force this one.
-		requests.Delete, requests.Rollback, requests.Force = true, 0, 0
+		requests.Delete = true
+		requests.Rollback = 0
+		requests.Force = 0
 		d.stamp(&requests.Force, request.GetForce())
 		return nil
 	}), request.GetAllowMissing())
@@ -42,7 +44,8 @@ func DeleteCluster(request *pb.DeleteClusterRequest) Edit {
 	return unlessMissing(on(ClusterName, request, "delete", func(d *draft) error {
 		// A worker would first read the cloud, which it never can if the project or location is misspelt.
 		if neverReachedCloud(d.before) {
-			d.After, d.Dropped = nil, []string{d.target}
+			d.After = nil
+			d.Dropped = []string{d.target}
 			return d.unprotected()
 		}
 		if err := cmp.Or(d.mayWriteToCloud(), d.unprotected()); err != nil {
@@ -106,9 +109,11 @@ func (d *draft) remove(removal record.Removal, again bool) {
 	if live != nil && live.Replace == removal.Replace && !d.before.RollingBackRemoval() && !again {
 		removal.Generation = live.Generation
 	} else {
-		c.Requests.Force, c.Requests.IgnoreWindow = 0, 0
+		c.Requests.Force = 0
+		c.Requests.IgnoreWindow = 0
 	}
-	c.Requests.Removal, c.Requests.Rollback = &removal, 0
+	c.Requests.Removal = &removal
+	c.Requests.Rollback = 0
 }
 
 // Release forgets a cluster or a pool, and leaves it running.

@@ -102,7 +102,8 @@ func rolloutNews(before, after *pb.RolloutStatus) (news []record.Notice) {
 		message := fmt.Sprintf("the rollout is %s, with %d of %d clusters changed", after.GetState(), after.GetSucceeded(), after.GetTotal())
 		news = append(news, record.Notice{Type: record.PhaseChanged, Reason: string(reason.Phase), Message: message})
 	}
-	last, found := before.GetAttention(), after.GetAttention()
+	last := before.GetAttention()
+	found := after.GetAttention()
 	switch {
 	case attention.Same(last, found):
 	case found != nil:

@@ -26,7 +26,8 @@ func (c *Cluster) Clone() *Cluster {
 	memory.Teardown = copyOf(memory.Teardown)
 	memory.Succession = copyOf(memory.Succession)
 	memory.Traffic.Backends = slices.Clone(memory.Traffic.Backends)
-	if memory.Traffic.Shift = copyOf(memory.Traffic.Shift); memory.Traffic.Shift != nil {
+	memory.Traffic.Shift = copyOf(memory.Traffic.Shift)
+	if memory.Traffic.Shift != nil {
 		memory.Traffic.Shift.Before = slices.Clone(memory.Traffic.Shift.Before)
 		memory.Traffic.Shift.Paused = maps.Clone(memory.Traffic.Shift.Paused)
 	}
@@ -50,7 +51,8 @@ func (p *Pool) clone() *Pool {
 	for i, member := range memory.Members {
 		memory.Members[i] = copyOf(member)
 	}
-	if memory.Move = copyOf(memory.Move); memory.Move != nil {
+	memory.Move = copyOf(memory.Move)
+	if memory.Move != nil {
 		memory.Move.Batch = slices.Clone(memory.Move.Batch)
 		memory.Move.Removed = slices.Clone(memory.Move.Removed)
 		memory.Move.Workloads = maps.Clone(memory.Move.Workloads)

@@ -65,13 +65,15 @@ next:
 // StampCluster marks the cluster as written by its current generation.
 func StampCluster(c *Cluster, now time.Time) {
 	c.Changed = c.Generation
-	c.Resource.Etag, c.Resource.UpdateTime = etag(c.Resource.GetUid(), c.Generation, now), timestamppb.New(now)
+	c.Resource.Etag = etag(c.Resource.GetUid(), c.Generation, now)
+	c.Resource.UpdateTime = timestamppb.New(now)
 }
 
 // StampPool marks a pool as written by its cluster's current generation.
 func StampPool(c *Cluster, p *Pool, now time.Time) {
 	p.Changed = c.Generation
-	p.Resource.Etag, p.Resource.UpdateTime = etag(p.Resource.GetUid(), c.Generation, now), timestamppb.New(now)
+	p.Resource.Etag = etag(p.Resource.GetUid(), c.Generation, now)
+	p.Resource.UpdateTime = timestamppb.New(now)
 }
 
 // etag includes the time because a database restored from a backup uses generations again.

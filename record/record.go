@@ -63,7 +63,8 @@ func (c *Cluster) CanRollBackRemoval() bool {
 	if c.InPhase(Abandoned) {
 		return c.Requests.Removal != nil
 	}
-	removal, teardown := c.LiveRemoval(), c.Memory.Teardown
+	removal := c.LiveRemoval()
+	teardown := c.Memory.Teardown
 	return removal != nil && !c.Demolished() && (teardown == nil || teardown.Phase == Draining || teardown.Generation != removal.Generation)
 }
 
@@ -93,7 +94,8 @@ func (p *Pool) ID() string { return path.Base(p.Resource.GetName()) }
 // CanRollBack reports whether a move still has old nodes, and a declaration, to go back to. GKE's own
 // roll does not.
 func (p *Pool) CanRollBack() bool {
-	move, members := p.Memory.Move, p.Memory.Members
+	move := p.Memory.Move
+	members := p.Memory.Members
 	return move != nil && p.Memory.Applied != nil && len(members) > 0 && !members[0].Deleting &&
 		(move.To != members[0].Name || move.Back) && (move.Kind != InPlace || !move.Checked)
 }

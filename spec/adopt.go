@@ -129,7 +129,8 @@ func (f *field) shorten(m protoreflect.Message, cloud *reading) {
 }
 
 func (f *field) shortenValue(holder protoreflect.Message, cloud *reading) {
-	text, norm := f.wish(holder.Get(f.desc)), f.absent
+	text := f.wish(holder.Get(f.desc))
+	norm := f.absent
 	for ending, value := range usual {
 		if above, ends := strings.CutSuffix(f.path, ending); ends && (above == "" || strings.HasSuffix(above, ".")) {
 			norm = value

@@ -31,8 +31,10 @@ func (b Baseline) clone() Baseline {
 // Advance records the settings that the cloud now has, and forgets those released or removed.
 // Edits that are still to be made stay so.
 func Advance(base Baseline, want, observed proto.Message) Baseline {
-	cloud, all := read(observed), settingsOf(want)
-	next, known := make(Baseline, len(all)), 0
+	cloud := read(observed)
+	all := settingsOf(want)
+	next := make(Baseline, len(all))
+	known := 0
 	for _, s := range all {
 		last, ok := base[s.path]
 		if ok {
@@ -60,7 +62,8 @@ func Advance(base Baseline, want, observed proto.Message) Baseline {
 // applied, but if the write's outcome is lost, dropping an entry still removes it, and going back
 // to the earlier value is still an edit.
 func Claim(base Baseline, want proto.Message, paths []string) Baseline {
-	next, chosen := base.clone(), selection(paths)
+	next := base.clone()
+	chosen := selection(paths)
 	for _, s := range settingsOf(want) {
 		last, ok := base[s.path]
 		if s.field.rule.Class != Initial && chosen(s.path) && (!ok || last.Applied != "" && !s.applied(last, "")) {
@@ -77,13 +80,16 @@ func Claim(base Baseline, want proto.Message, paths []string) Baseline {
 // A control plane version or a list of zones may need several calls, so each stays an edit for
 // as long as every call moves it.
 func Settle(base Baseline, sent, observed proto.Message, paths []string) Baseline {
-	next, chosen, cloud := base.clone(), selection(paths), read(observed)
+	next := base.clone()
+	chosen := selection(paths)
+	cloud := read(observed)
 	maps.DeleteFunc(next, func(path string, _ Record) bool { return chosen(path) })
 	for _, s := range settingsOf(sent) {
 		if s.field.rule.Class == Initial || !chosen(s.path) {
 			continue
 		}
-		found, record := cloud.text(s.field, s.key), Record{Applied: s.text}
+		found := cloud.text(s.field, s.key)
+		record := Record{Applied: s.text}
 		switch {
 		case s.met(found, record, cloud.project):
 		case paths == nil && (s.field.afterCreate || s.field.path == "config.taints" && addedByGKE(sent, s.field, s.key)):

@@ -44,7 +44,8 @@ type group struct {
 
 // groups sorts the differences that a call can act on into the order of the rules table.
 func groups(want proto.Message, diffs []Difference) []group {
-	k, byKey := kindOf(want), map[string][]Difference{}
+	k := kindOf(want)
+	byKey := map[string][]Difference{}
 	for _, d := range diffs {
 		f, _ := k.locate(d.Path)
 		if f != nil && (d.Cause == Edited || d.Cause == Drifted) && (d.Class == Update || d.InPlace) {
@@ -76,7 +77,8 @@ func (g group) omits(rule rules.Rule) bool {
 func (g group) call(name string, target proto.Message) Call {
 	c := Call{Key: g.key}
 	for _, d := range g.diffs {
-		c.Paths, c.Disruption = append(c.Paths, d.Path), worse(c.Disruption, d.Disruption)
+		c.Paths = append(c.Paths, d.Path)
+		c.Disruption = worse(c.Disruption, d.Disruption)
 	}
 	var request protoreflect.Message
 	for _, rule := range g.kind.table {
@@ -263,11 +265,13 @@ func zonesIn(request proto.Message) *[]string {
 func podRangeCalls(name string, g group) []Call {
 	var calls []Call
 	for _, removal := range []bool{false, true} {
-		ranges, update := &containerpb.AdditionalPodRangesConfig{}, &containerpb.ClusterUpdate{}
+		ranges := &containerpb.AdditionalPodRangesConfig{}
+		update := &containerpb.ClusterUpdate{}
 		c := Call{Key: g.key, Request: &containerpb.UpdateClusterRequest{Name: name, Update: update}}
 		for _, d := range g.diffs {
 			if _, key := g.kind.locate(d.Path); d.Removal == removal {
-				c.Paths, ranges.PodRangeNames = append(c.Paths, d.Path), append(ranges.PodRangeNames, key)
+				c.Paths = append(c.Paths, d.Path)
+				ranges.PodRangeNames = append(ranges.PodRangeNames, key)
 			}
 		}
 		if removal {

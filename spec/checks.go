@@ -172,7 +172,8 @@ func checkNodeLabels(path string, labels protoreflect.Value) error {
 func checkTaints(path string, taints protoreflect.Value) error {
 	seen := map[string]bool{}
 	for i := range taints.List().Len() {
-		at, taint := fmt.Sprintf("%s[%d]", path, i), taints.List().Get(i).Message().Interface().(*gkev1.NodeTaint)
+		at := fmt.Sprintf("%s[%d]", path, i)
+		taint := taints.List().Get(i).Message().Interface().(*gkev1.NodeTaint)
 		if err := checkKubernetesPair(at, taint.GetKey(), taint.GetValue()); err != nil {
 			return err
 		}

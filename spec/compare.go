@@ -68,7 +68,8 @@ type Difference struct {
 // Compare returns, in order of path, how the cloud's resource differs from a spec of the same kind.
 // It looks only at what the spec sets and at what the baseline says was set before.
 func Compare(want, observed proto.Message, base Baseline) []Difference {
-	cloud, all := read(observed), settingsOf(want)
+	cloud := read(observed)
+	all := settingsOf(want)
 	var diffs []Difference
 	known := 0
 	for _, s := range all {
@@ -93,7 +94,9 @@ func Compare(want, observed proto.Message, base Baseline) []Difference {
 // Changes returns how one spec differs from an earlier one, which stands as Found. Unlike Compare,
 // it reports a lowered version and initial-class fields.
 func Changes(before, after proto.Message) []Difference {
-	earlier, all, base := read(before), settingsOf(after), Baseline{}
+	earlier := read(before)
+	all := settingsOf(after)
+	base := Baseline{}
 	for _, s := range settingsOf(before) {
 		base[s.path] = Record{Applied: s.text}
 	}
@@ -155,7 +158,8 @@ func dropped(want proto.Message, all []setting, cloud *reading, base Baseline) [
 		case f.removes(want, key):
 			d := f.difference(path, Edited, null, found)
 			// An empty list in an update means "unchanged".
-			d.Removal, d.InPlace = true, d.InPlace && (f.shape == entries || f.path != f.rule.Path)
+			d.Removal = true
+			d.InPlace = d.InPlace && (f.shape == entries || f.path != f.rule.Path)
 			diffs = append(diffs, d)
 		default:
 			diffs = append(diffs, f.difference(path, Released, null, found))

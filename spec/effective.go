@@ -68,7 +68,8 @@ func isRoutesBased(cluster *containerpb.Cluster) bool {
 // unpinNetwork leaves to GKE the subnet and the pod range that it picked for the old pool from the
 // cluster's own. Named, they would shut the successor out of the cluster's other ranges.
 func unpinNetwork(pool, want *gkev1.NodePool, cluster *containerpb.Cluster) {
-	network, wanted := pool.GetNetworkConfig(), want.GetNetworkConfig()
+	network := pool.GetNetworkConfig()
+	wanted := want.GetNetworkConfig()
 	if network == nil {
 		return
 	}

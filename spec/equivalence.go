@@ -112,7 +112,8 @@ func projectsDiffer(a, b string) bool {
 }
 
 func sameProject(want, found, _ string) bool {
-	a, b := lastSegment(unquote(want)), lastSegment(unquote(found))
+	a := lastSegment(unquote(want))
+	b := lastSegment(unquote(found))
 	return a != "" && b != "" && !projectsDiffer(a, b)
 }
 
@@ -128,13 +129,15 @@ func sameNetwork(want, found, project string) bool {
 
 // sameSubnetwork lets a short name be in any project, as the network decides which.
 func sameSubnetwork(want, found, _ string) bool {
-	a, b := segmentAfter(unquote(want), "regions"), segmentAfter(unquote(found), "regions")
+	a := segmentAfter(unquote(want), "regions")
+	b := segmentAfter(unquote(found), "regions")
 	return sameNetwork(want, found, "") && (a == b || a == "" || b == "")
 }
 
 // meetsRange lets a mask such as /14 be met by any range of that size.
 func meetsRange(want, found, _ string) bool {
-	want, found = unquote(want), unquote(found)
+	want = unquote(want)
+	found = unquote(found)
 	if strings.HasPrefix(want, "/") {
 		return strings.HasSuffix(found, want)
 	}

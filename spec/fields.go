@@ -72,7 +72,8 @@ func (k *kind) grow(parent *field, message protoreflect.MessageDescriptor) {
 		desc := message.Fields().Get(i)
 		path := strings.TrimPrefix(parent.path+"."+desc.JSONName(), ".")
 		f := &field{path: path, desc: desc, parent: parent, rule: k.table.For(path)}
-		parent.children[desc.Number()], k.byPath[path] = f, f
+		parent.children[desc.Number()] = f
+		k.byPath[path] = f
 		switch {
 		case desc.IsMap():
 			f.shape = entries

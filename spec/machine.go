@@ -91,7 +91,8 @@ func refitGPUs(pool *gkev1.NodePool, want *gkev1.NodeConfig, machine Machine) {
 	if len(config.GetAccelerators()) == 0 {
 		return
 	}
-	next, newMachine := proto.CloneOf(config.Accelerators[0]), want.GetMachineType()
+	next := proto.CloneOf(config.Accelerators[0])
+	newMachine := want.GetMachineType()
 	if strings.EqualFold(newMachine, config.GetMachineType()) {
 		newMachine = ""
 	}
@@ -108,7 +109,8 @@ func refitGPUs(pool *gkev1.NodePool, want *gkev1.NodeConfig, machine Machine) {
 	case newMachine == "":
 		return
 	case machine.GPUs > 0:
-		next.AcceleratorType, next.AcceleratorCount = &machine.GPUType, &machine.GPUs
+		next.AcceleratorType = &machine.GPUType
+		next.AcceleratorCount = &machine.GPUs
 	case HasBuiltInGPUs(config.GetMachineType()) || HasBuiltInGPUs(newMachine):
 		config.Accelerators = nil
 		return
@@ -117,7 +119,8 @@ func refitGPUs(pool *gkev1.NodePool, want *gkev1.NodeConfig, machine Machine) {
 		next.GpuPartitionSize = nil
 	}
 	if hasPartOfAGPU.MatchString(newMachine) {
-		next.GpuPartitionSize, next.GpuSharingConfig = nil, nil
+		next.GpuPartitionSize = nil
+		next.GpuSharingConfig = nil
 	}
 	config.Accelerators[0] = next
 }

@@ -43,7 +43,8 @@ func RangesOf(request *containerpb.Cluster) []Range {
 			all = append(all, Range{Pool: pool, Path: path, Block: prefix.Masked()})
 		}
 	}
-	policy, cluster := request.GetIpAllocationPolicy(), read(request)
+	policy := request.GetIpAllocationPolicy()
+	cluster := read(request)
 	named("", ipPolicy+"clusterSecondaryRangeName", policy.GetClusterSecondaryRangeName())
 	named("", ipPolicy+"servicesSecondaryRangeName", policy.GetServicesSecondaryRangeName())
 	for _, path := range []string{ipPolicy + "clusterIpv4CidrBlock", ipPolicy + "servicesIpv4CidrBlock", ipPolicy + "nodeIpv4CidrBlock", "privateClusterConfig.masterIpv4CidrBlock"} {

@@ -64,7 +64,8 @@ func privateYetOpen(cluster *gkev1.Cluster) bool {
 // In the methods below, an invalid value removes.
 
 func (o *overlay) putKey(f *field, key string, value protoreflect.Value) {
-	m, mapKey := f.open(o.live).Mutable(f.desc).Map(), protoreflect.ValueOfString(key).MapKey()
+	m := f.open(o.live).Mutable(f.desc).Map()
+	mapKey := protoreflect.ValueOfString(key).MapKey()
 	if value.IsValid() {
 		m.Set(mapKey, value)
 	} else {
@@ -78,7 +79,8 @@ func (o *overlay) putElements(f *field, changes map[string]protoreflect.Value) {
 	list := holder.NewField(f.desc)
 	for key, item := range entriesOf(f.desc, holder.Get(f.desc)) {
 		if change, ok := changes[key]; ok {
-			item, changes[key] = change, protoreflect.Value{}
+			item = change
+			changes[key] = protoreflect.Value{}
 		}
 		if item.IsValid() {
 			list.List().Append(item)
@@ -127,14 +129,17 @@ func (f *field) copyToTwin(root protoreflect.Message) {
 
 // overLiveElements keeps, in each wanted element, what others set in the live one.
 func (o *overlay) overLiveElements(f *field, wanted protoreflect.List) protoreflect.Value {
-	holder, identity := f.open(o.live), f.desc.Message().Fields().ByName(f.identity)
-	live, byIdentity := holder.Get(f.desc).List(), map[string]proto.Message{}
+	holder := f.open(o.live)
+	identity := f.desc.Message().Fields().ByName(f.identity)
+	live := holder.Get(f.desc).List()
+	byIdentity := map[string]proto.Message{}
 	for i := range live.Len() {
 		byIdentity[live.Get(i).Message().Get(identity).String()] = live.Get(i).Message().Interface()
 	}
 	list := holder.NewField(f.desc)
 	for i := range wanted.Len() {
-		item, element := wanted.Get(i).Message(), list.List().AppendMutable().Message().Interface()
+		item := wanted.Get(i).Message()
+		element := list.List().AppendMutable().Message().Interface()
 		if old := byIdentity[item.Get(identity).String()]; old != nil {
 			proto.Merge(element, old)
 		}
@@ -177,7 +182,8 @@ func (o *overlay) wants(f *field) bool {
 func (o *overlay) rebuild(observed proto.Message, base Baseline) {
 	diffs := Compare(o.want.Interface(), observed, base)
 	o.apply(diffs)
-	live, changed := read(o.live.Interface()), map[string]bool{}
+	live := read(o.live.Interface())
+	changed := map[string]bool{}
 	for _, d := range diffs {
 		changed[d.Path] = true
 	}
@@ -195,7 +201,8 @@ func (o *overlay) rebuild(observed proto.Message, base Baseline) {
 
 // tidy removes from a spec that is about to be sent what its switches have turned off.
 func tidy(m proto.Message) {
-	k, root := kindOf(m), m.ProtoReflect()
+	k := kindOf(m)
+	root := m.ProtoReflect()
 	k.relate(switches, func(on, governed *field) {
 		if !governed.has(root) {
 			return
@@ -228,7 +235,8 @@ func tidyMaintenance(policy *gkev1.MaintenancePolicy) {
 	if daily := window.GetDailyMaintenanceWindow(); daily == nil || daily.GetStartTime() != "" {
 		return
 	}
-	if window.Policy = nil; proto.Size(window) == 0 {
+	window.Policy = nil
+	if proto.Size(window) == 0 {
 		policy.Window = nil
 	}
 }
@@ -237,7 +245,8 @@ func tidyUpgradeSettings(settings *gkev1.NodePool_UpgradeSettings) {
 	switch strategy := settings.GetStrategy(); {
 	case settings == nil:
 	case strategy == gkev1.NodePoolUpdateStrategy_BLUE_GREEN:
-		settings.MaxSurge, settings.MaxUnavailable = nil, nil
+		settings.MaxSurge = nil
+		settings.MaxUnavailable = nil
 	case strategy == gkev1.NodePoolUpdateStrategy_SURGE, strategy == 0 && settings.BlueGreenSettings == nil:
 		settings.BlueGreenSettings = nil
 		// A new pool inherits nothing, nor does one that was blue-green; a surge of no nodes could never run.

@@ -31,7 +31,9 @@ func offerOf(config *containerpb.ServerConfig, channel string) offer {
 		switch other := slices.Index(channels, c.GetChannel().String()); {
 		case other < 0:
 		case other == rank:
-			o.source, o.versions, o.initial = "the "+channel+" channel", parseAll(c.GetValidVersions()), c.GetDefaultVersion()
+			o.source = "the " + channel + " channel"
+			o.versions = parseAll(c.GetValidVersions())
+			o.initial = c.GetDefaultVersion()
 		case other < rank:
 			o.newer = append(o.newer, parseAll(c.GetValidVersions())...)
 		}

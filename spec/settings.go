@@ -102,7 +102,8 @@ func (f *field) respelled(holder protoreflect.Message, value protoreflect.Value)
 	if f.shape == single {
 		return protoreflect.ValueOfString(f.respell(value.String())[0])
 	}
-	list, seen := holder.NewField(f.in(holder)), map[string]bool{}
+	list := holder.NewField(f.in(holder))
+	seen := map[string]bool{}
 	for i := range value.List().Len() {
 		for _, item := range f.respell(value.List().Get(i).String()) {
 			if !seen[item] {
@@ -135,7 +136,8 @@ func elementKey(list protoreflect.FieldDescriptor, item protoreflect.Value) stri
 	if list.Message() == nil {
 		return item.String()
 	}
-	key, effect := list.Message().Fields().ByName("key"), list.Message().Fields().ByName("effect")
+	key := list.Message().Fields().ByName("key")
+	effect := list.Message().Fields().ByName("effect")
 	return item.Message().Get(key).String() + ":" + unquote(valueText(effect, item.Message().Get(effect)))
 }
 
@@ -173,7 +175,8 @@ func (r *reading) text(f *field, key string) string {
 	}
 	holder := f.holder(r.root)
 	desc := f.in(holder)
-	value, present := holder.Get(desc), holder.Has(desc)
+	value := holder.Get(desc)
+	present := holder.Has(desc)
 	switch {
 	case f.shape == entries:
 		return r.entry(f, desc, value, key)

@@ -88,13 +88,16 @@ func RecreatedPool(oldCluster *containerpb.Cluster, old *containerpb.NodePool, w
 	if want.GetMaxPodsConstraint() == nil && proto.Equal(old.GetMaxPodsConstraint(), oldCluster.GetDefaultMaxPodsConstraint()) {
 		pool.MaxPodsConstraint = nil
 	}
-	network, wanted := pool.GetNetworkConfig(), want.GetNetworkConfig()
+	network := pool.GetNetworkConfig()
+	wanted := want.GetNetworkConfig()
 	if network == nil {
 		return converted(pool, &containerpb.NodePool{})
 	}
 	switch name := network.GetPodRange(); {
 	case wanted.GetCreatePodRange():
-		network.CreatePodRange, network.PodRange, network.PodIpv4CidrBlock = wanted.CreatePodRange, wanted.PodRange, wanted.PodIpv4CidrBlock
+		network.CreatePodRange = wanted.CreatePodRange
+		network.PodRange = wanted.PodRange
+		network.PodIpv4CidrBlock = wanted.PodIpv4CidrBlock
 	case madeUp.MatchString(name):
 		network.PodRange = nil
 	}
@@ -134,7 +137,8 @@ func Recreated(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline) *co
 // keepNamedRanges puts back a range that the spec names and that is not the old cluster's, even if GKE
 // made it. The request is then refused, where it would silently have got another range.
 func keepNamedRanges(cluster, want *gkev1.Cluster, old *containerpb.Cluster) {
-	wanted, had := want.GetIpAllocationPolicy(), old.GetIpAllocationPolicy()
+	wanted := want.GetIpAllocationPolicy()
+	had := old.GetIpAllocationPolicy()
 	if name := wanted.GetClusterSecondaryRangeName(); name != "" && name != had.GetClusterSecondaryRangeName() {
 		cluster.IpAllocationPolicy.ClusterSecondaryRangeName = &name
 	}
@@ -159,7 +163,8 @@ func InheritedLater(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline
 
 // inheritedRanges returns the additional ranges. They belong to a subnetwork, so none moves to another.
 func inheritedRanges(old *containerpb.Cluster, want *gkev1.Cluster, base Baseline) []*gkev1.Cluster {
-	inherited, diffs := converted(old, &gkev1.Cluster{}), Compare(want, old, base)
+	inherited := converted(old, &gkev1.Cluster{})
+	diffs := Compare(want, old, base)
 	if slices.ContainsFunc(diffs, func(d Difference) bool {
 		return d.Cause != Released && (d.Path == "network" || d.Path == "subnetwork")
 	}) || want.GetIpAllocationPolicy().GetCreateSubnetwork() {
@@ -240,7 +245,8 @@ func dropMadeUp(cluster *gkev1.Cluster) {
 
 // modernise gives each setting that has only its older name its present one too.
 func modernise(m proto.Message) {
-	k, root := kindOf(m), m.ProtoReflect()
+	k := kindOf(m)
+	root := m.ProtoReflect()
 	for _, pair := range twins[k.name] {
 		if older := k.must(pair[0]); older.has(root) && !older.twin.has(root) {
 			older.copyToTwin(root)
@@ -271,7 +277,8 @@ func dropMirrors(m proto.Message) {
 		agreeOnPrivateNodes(m)
 		// A routes-based cluster has only the oldest name for its pod range.
 		if policy := m.GetIpAllocationPolicy(); policy != nil && !policy.GetUseIpAliases() {
-			m.ClusterIpv4Cidr, policy.ClusterIpv4CidrBlock = policy.ClusterIpv4CidrBlock, nil
+			m.ClusterIpv4Cidr = policy.ClusterIpv4CidrBlock
+			policy.ClusterIpv4CidrBlock = nil
 		}
 	}
 }
@@ -282,9 +289,11 @@ func chooseTelemetryFields(cluster, want *gkev1.Cluster) {
 	if cluster.GetLoggingConfig() == nil && cluster.GetMonitoringConfig() == nil {
 		return
 	}
-	k, root := kindOf(cluster), cluster.ProtoReflect()
+	k := kindOf(cluster)
+	root := cluster.ProtoReflect()
 	for _, name := range []string{"logging", "monitoring"} {
-		service, list := k.must(name+"Service"), k.must(name+"Config.componentConfig.enableComponents")
+		service := k.must(name + "Service")
+		list := k.must(name + "Config.componentConfig.enableComponents")
 		switch value, _ := service.get(root); {
 		case list.parent.has(want.ProtoReflect()):
 		case value.String() == "none":

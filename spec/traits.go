@@ -55,19 +55,42 @@ var traitRows = []struct {
 	endings string
 	give    func(*field)
 }{
-	{`initialClusterVersion version`, func(f *field) { f.floor, f.filled, f.meets, f.respell = true, true, meetsFloor, respellVersion }},
-	{`Cluster.network`, func(f *field) { f.filled, f.meets = true, sameNetwork }},
-	{`subnetwork privateEndpointSubnetwork`, func(f *field) { f.filled, f.meets = true, sameSubnetwork }},
+	{`initialClusterVersion version`, func(f *field) {
+		f.floor = true
+		f.filled = true
+		f.meets = meetsFloor
+		f.respell = respellVersion
+	}},
+	{`Cluster.network`, func(f *field) {
+		f.filled = true
+		f.meets = sameNetwork
+	}},
+	{`subnetwork privateEndpointSubnetwork`, func(f *field) {
+		f.filled = true
+		f.meets = sameSubnetwork
+	}},
 	{`clusterIpv4Cidr clusterIpv4CidrBlock servicesIpv4Cidr servicesIpv4CidrBlock nodeIpv4Cidr nodeIpv4CidrBlock
-		tpuIpv4CidrBlock podIpv4CidrBlock masterIpv4CidrBlock`, func(f *field) { f.filled, f.meets = true, meetsRange }},
-	{`imageType`, func(f *field) { f.filled, f.meets = true, sameLetters }},
+		tpuIpv4CidrBlock podIpv4CidrBlock masterIpv4CidrBlock`, func(f *field) {
+		f.filled = true
+		f.meets = meetsRange
+	}},
+	{`imageType`, func(f *field) {
+		f.filled = true
+		f.meets = sameLetters
+	}},
 	{`machineType diskType vmSize instanceType minCpuPlatform`, func(f *field) { f.meets = sameLetters }},
 	{`resourceGroupId virtualNetworkId subnetId endpointSubnetId serviceLoadBalancerSubnetId tenantId applicationId`,
 		func(f *field) { f.meets = sameLetters }},
 	{`recurrence`, func(f *field) { f.meets = sameRecurrence }},
-	{`dailyMaintenanceWindow.startTime`, func(f *field) { f.meets, f.respell = sameTimeOfDay, respellTimeOfDay }},
+	{`dailyMaintenanceWindow.startTime`, func(f *field) {
+		f.meets = sameTimeOfDay
+		f.respell = respellTimeOfDay
+	}},
 	{`cpuCfsQuotaPeriod imageMinimumGcAge imageMaximumGcAge maxContainerRestartPeriod`, func(f *field) { f.meets = sameDuration }},
-	{`oauthScopes`, func(f *field) { f.permanent, f.respell = true, expandScope }},
+	{`oauthScopes`, func(f *field) {
+		f.permanent = true
+		f.respell = expandScope
+	}},
 	{napDefaults + `oauthScopes`, func(f *field) { f.meets = meetsScopes }},
 	{`fleet.project`, func(f *field) { f.meets = sameProject }},
 	{`azureClient`, func(f *field) { f.meets = sameLastSegment }},
@@ -226,12 +249,17 @@ func (k *kind) learnTraits() {
 		}
 	}
 	for _, pair := range twins[k.name] {
-		older, newer := k.must(pair[0]), k.must(pair[1])
-		older.twin, newer.twin = newer, older
+		older := k.must(pair[0])
+		newer := k.must(pair[1])
+		older.twin = newer
+		newer.twin = older
 		older.opposite = older.desc.Name() == "enable_private_endpoint"
 		newer.opposite = older.opposite
 	}
-	k.relate(exclusions, func(a, b *field) { a.rivals, b.rivals = append(a.rivals, b), append(b.rivals, a) })
+	k.relate(exclusions, func(a, b *field) {
+		a.rivals = append(a.rivals, b)
+		b.rivals = append(b.rivals, a)
+	})
 	k.relate(dependents, func(a, b *field) { a.rivals = append(a.rivals, b) })
 	k.relate(overriders, func(a, b *field) { a.overrider = b })
 	k.relate(switches, func(a, b *field) { b.onlyWith = a })

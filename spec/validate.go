@@ -34,7 +34,8 @@ func Validate(want proto.Message) error {
 
 // validateFields judges each value, and the comparisons between values that no constraint can express.
 func validateFields(want proto.Message) error {
-	k, root := kindOf(want), want.ProtoReflect()
+	k := kindOf(want)
+	root := want.ProtoReflect()
 	if err := checkMessage(k.name, "", root); err != nil {
 		return err
 	}
@@ -56,7 +57,8 @@ func checkMessage(kind, prefix string, m protoreflect.Message) error {
 		if !m.Has(desc) {
 			continue
 		}
-		path, value := prefix+desc.JSONName(), m.Get(desc)
+		path := prefix + desc.JSONName()
+		value := m.Get(desc)
 		if err := checkField(kind, path, desc, value); err != nil {
 			return err
 		}
@@ -132,10 +134,12 @@ func checkValue(kind, path string, desc protoreflect.FieldDescriptor, value prot
 }
 
 func checkPool(pool *gkev1.NodePool) error {
-	scaling, config := pool.GetAutoscaling(), pool.GetConfig()
+	scaling := pool.GetAutoscaling()
+	config := pool.GetConfig()
 	perZone := scaling.GetMinNodeCount() != 0 || scaling.GetMaxNodeCount() != 0
 	total := scaling.GetTotalMinNodeCount() != 0 || scaling.GetTotalMaxNodeCount() != 0
-	disk, surge := config.GetBootDisk(), pool.GetUpgradeSettings()
+	disk := config.GetBootDisk()
+	surge := pool.GetUpgradeSettings()
 	switch {
 	case perZone && total:
 		return refuse("autoscaling", "set minNodeCount and maxNodeCount (per zone) or totalMinNodeCount and totalMaxNodeCount, not both")
@@ -154,13 +158,16 @@ func checkPool(pool *gkev1.NodePool) error {
 }
 
 func checkCluster(cluster *gkev1.Cluster) error {
-	k, spec := kindOf(cluster), read(cluster)
+	k := kindOf(cluster)
+	spec := read(cluster)
 	for _, pair := range twins[k.name] {
-		older, newer := k.must(pair[0]), k.must(pair[1])
+		older := k.must(pair[0])
+		newer := k.must(pair[1])
 		if !older.has(spec.root) || !newer.has(spec.root) {
 			continue
 		}
-		a, b := spec.text(older, ""), spec.text(newer, "")
+		a := spec.text(older, "")
+		b := spec.text(newer, "")
 		// GKE takes the two names for private nodes together, if they agree.
 		if a != `""` && b != `""` && (a != b || older.desc.Name() != "enable_private_nodes") {
 			return refuse(older.path, "is an older name for %s: keep only that", newer.path)
@@ -172,7 +179,8 @@ func checkCluster(cluster *gkev1.Cluster) error {
 // checkTelemetry refuses a service and components that disagree: each would undo the other for ever.
 func checkTelemetry(k *kind, spec *reading) error {
 	for _, name := range []string{"logging", "monitoring"} {
-		service, list := unquote(spec.text(k.must(name+"Service"), "")), k.must(name+"Config.componentConfig.enableComponents")
+		service := unquote(spec.text(k.must(name+"Service"), ""))
+		list := k.must(name + "Config.componentConfig.enableComponents")
 		if service != "" && list.parent.has(spec.root) && (service == "none") == strings.Contains(spec.text(list, ""), "SYSTEM_COMPONENTS") {
 			return refuse(name+"Service", "contradicts %s, which replaces it: leave it out", list.path)
 		}
@@ -218,7 +226,8 @@ func Warnings(want proto.Message, cluster *gkev1.Cluster) []string {
 	}
 	switch want := want.(type) {
 	case *gkev1.NodePool:
-		channel, management := cluster.GetReleaseChannel(), want.GetManagement()
+		channel := cluster.GetReleaseChannel()
+		management := want.GetManagement()
 		// A cluster that names no channel is enrolled in one.
 		if management != nil && (channel == nil || channel.Channel == nil || channel.GetChannel() != 0) {
 			const text = " is false, which GKE has long refused in a release channel"

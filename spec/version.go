@@ -25,7 +25,8 @@ func ParseVersion(text string) (Version, error) {
 	var numbers [4]int
 	for i := 0; valid && i < len(parts); i++ {
 		n, err := strconv.ParseUint(parts[i], 10, 31)
-		numbers[i], valid = int(n), err == nil
+		numbers[i] = int(n)
+		valid = err == nil
 	}
 	if !valid {
 		return Version{}, fmt.Errorf("%.40q is not a version: write 1.X, 1.X.Y or 1.X.Y-gke.N", text)

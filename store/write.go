@@ -75,7 +75,8 @@ func (s *Store) tryWrite(ctx context.Context, w Write, change func(*record.Clust
 			operation, err = earlier[0].replay(w)
 			return err
 		}
-		if raced = len(locked) == 0 && len(rows) > 0; raced {
+		raced = len(locked) == 0 && len(rows) > 0
+		if raced {
 			return nil
 		}
 		clusters, err := assemble(rows)
@@ -123,7 +124,8 @@ func (c *changes) accept(w Write, before *record.Cluster, result record.WriteRes
 	var uid string
 	var generation int64
 	if after := result.After; after != nil && after != before {
-		uid, generation = after.Resource.GetUid(), after.Generation
+		uid = after.Resource.GetUid()
+		generation = after.Generation
 		after.Due = true
 	} else if result.Joined > 0 {
 		uid = before.Resource.GetUid()
@@ -145,13 +147,15 @@ func (c *changes) accept(w Write, before *record.Cluster, result record.WriteRes
 		c.conclude(outcome, result.After)
 	}
 	if result.Done {
-		op.endTime, op.response = &c.now, c.packed(c.resourceIn(result.After, w.Target))
+		op.endTime = &c.now
+		op.response = c.packed(c.resourceIn(result.After, w.Target))
 	}
 	c.Queue(`INSERT INTO operations (id, project, cluster, target, generation, verb, author, create_time, end_time, response, request_id, request_hash)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12)`,
 		[16]byte(id), record.Project(w.Target), c.cluster, w.Target, generation, op.verb, op.author, c.now, op.endTime, op.response, w.RequestID, w.RequestHash)
 	entry := w.auditEntry()
-	entry.Changes, entry.Operation = result.Changes, op.name()
+	entry.Changes = result.Changes
+	entry.Operation = op.name()
 	c.audit(record.Project(w.Target), entry, uid, generation)
 	return op.operation()
 }

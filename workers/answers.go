@@ -61,7 +61,8 @@ func (w *Workers) consult(ctx context.Context, within *inside, input *pass.Input
 			}
 		}
 		input.Now = w.config.Now()
-		if questions = planner(); len(questions) == 0 {
+		questions = planner()
+		if len(questions) == 0 {
 			return nil
 		}
 	}

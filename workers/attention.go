@@ -45,7 +45,8 @@ func troublesOf(cluster *record.Cluster) []trouble {
 // collectAttention adds the rollouts to the troubles of the clusters that this replica holds. No replica
 // holds a rollout or a receiver, so each reports them all. What cannot be read is left out, and not zero.
 func (m *metrics) collectAttention(out chan<- prometheus.Metric, troubles []trouble, now time.Time) {
-	db, logger := m.workers.config.Store, m.workers.config.Logger
+	db := m.workers.config.Store
+	logger := m.workers.config.Logger
 	ctx, cancel := context.WithTimeout(m.workers.life, scrapeTimeout)
 	defer cancel()
 	rollouts, err := db.RolloutsNeedingAttention(ctx)

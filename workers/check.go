@@ -50,7 +50,8 @@ func (p *project) checkForDrift() error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.checking = nil; err != nil || p.ctx.Err() != nil {
+	p.checking = nil
+	if err != nil || p.ctx.Err() != nil {
 		endTurn()
 		return err
 	}
@@ -58,7 +59,8 @@ func (p *project) checkForDrift() error {
 	listed := maps.Clone(c.outdated)
 	for _, cluster := range stored {
 		name := cluster.Resource.GetName()
-		if listed[name] = true; !c.outdated[name] {
+		listed[name] = true
+		if !c.outdated[name] {
 			c.passes.Add(1)
 			r := &runner{name: name, stored: cluster, check: c, wokenAt: began}
 			r.driftCheck.Store(p.driftChecks)

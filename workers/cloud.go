@@ -156,7 +156,8 @@ func fromGKE[T any](ctx context.Context, w *Workers, name string, read func(cont
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	if value, err = read(ctx, c.gke); err != nil {
+	value, err = read(ctx, c.gke)
+	if err != nil {
 		return value, AsStatus(google.Failure(err))
 	}
 	return value, nil

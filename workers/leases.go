@@ -33,7 +33,8 @@ func (w *Workers) written(cluster string) {
 	}
 	name := record.Project(cluster)
 	w.mu.Lock()
-	p, known := w.projects[name], w.elsewhere[name]
+	p := w.projects[name]
+	known := w.elsewhere[name]
 	if p == nil {
 		w.elsewhere[name] = true
 	}
@@ -105,12 +106,15 @@ func (w *Workers) beat(ctx context.Context, running *sync.WaitGroup) error {
 // matchLeases makes the projects those of the leases held. One that has stopped stays until its lease
 // is released, so that work starts again only under a new epoch, which fences what was in flight.
 func (w *Workers) matchLeases(ctx context.Context, beat store.Beat, trusted time.Time) (taken map[string]*project, release []store.Lease) {
-	before, held, taken := w.projects, map[string]*project{}, map[string]*project{}
+	before := w.projects
+	held := map[string]*project{}
+	taken = map[string]*project{}
 	for _, lease := range beat.Leases {
 		p := before[lease.Project]
 		if p == nil || p.lease != lease {
 			var err error
-			if p, err = w.newProject(ctx, lease, trusted); err != nil {
+			p, err = w.newProject(ctx, lease, trusted)
+			if err != nil {
 				w.config.Logger.Error("cannot work on a project", "project", lease.Project, "error", err)
 				continue
 			}

@@ -89,7 +89,8 @@ func summarize(decision pass.Decision) (summary clusterSummary) {
 	if slices.Contains(decision.Gone, cluster.GetName()) {
 		return summary
 	}
-	summary.state, summary.drifted = cluster.GetStatus().GetState(), len(cluster.GetStatus().GetDrift())
+	summary.state = cluster.GetStatus().GetState()
+	summary.drifted = len(cluster.GetStatus().GetDrift())
 	for _, pool := range decision.After.Pools {
 		summary.drifted += len(pool.Resource.GetStatus().GetDrift())
 	}
@@ -104,7 +105,8 @@ func (m *metrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	now, paused := m.workers.config.Now(), 0.0
+	now := m.workers.config.Now()
+	paused := 0.0
 	if m.workers.fleet.Load().GetPaused() {
 		paused = 1
 	}

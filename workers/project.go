@@ -122,7 +122,8 @@ func (p *project) wakeAll(matches func(*runner) bool) {
 
 // start is called with the lock held.
 func (p *project) start(r *runner) {
-	r.project, r.woken = p, make(chan struct{}, 1)
+	r.project = p
+	r.woken = make(chan struct{}, 1)
 	p.runners[r.name] = r
 	if p.checking != nil {
 		p.checking.outdated[r.name] = true

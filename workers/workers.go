@@ -88,7 +88,8 @@ type Workers struct {
 
 // New returns workers that do nothing until Run. Their clients last until ctx ends.
 func New(ctx context.Context, config Config) (*Workers, error) {
-	config.Resync, config.Logger = cmp.Or(config.Resync, time.Minute), cmp.Or(config.Logger, slog.Default())
+	config.Resync = cmp.Or(config.Resync, time.Minute)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
 	if config.Now == nil {
 		config.Now = time.Now
 	}
@@ -98,7 +99,8 @@ func New(ctx context.Context, config Config) (*Workers, error) {
 		clouds: map[string]*cloud{}, projects: map[string]*project{}, elsewhere: map[string]bool{},
 	}
 	var err error
-	if w.metrics, err = newMetrics(config.Registry, w); err != nil {
+	w.metrics, err = newMetrics(config.Registry, w)
+	if err != nil {
 		return nil, err
 	}
 	w.connection, err = google.Connect(google.Config{

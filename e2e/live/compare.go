@@ -36,7 +36,8 @@ func (r *recorder) compareWithEmulator() []string {
 			}
 			continue
 		}
-		theirs, ours := leaves(s.cluster), leaves(cloud.GKE.Cluster(s.name))
+		theirs := leaves(s.cluster)
+		ours := leaves(cloud.GKE.Cluster(s.name))
 		all := maps.Clone(ours)
 		maps.Copy(all, theirs)
 		for _, field := range slices.Sorted(maps.Keys(all)) {

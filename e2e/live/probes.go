@@ -105,13 +105,16 @@ func (s *suite) try(ctx context.Context, p probe, cluster *containerpb.Cluster) 
 	case answer != nil && !hasStatus(answer, http.StatusBadRequest):
 		outcome = "no verdict: " + answer.Error()
 	case answer != nil:
-		outcome, holds = "refused: "+answer.Error(), p.refused
+		outcome = "refused: " + answer.Error()
+		holds = p.refused
 	case p.shows != nil:
 		pool := &containerpb.NodePool{}
 		err = s.cloud.gke.call(ctx, http.MethodGet, made, nil, pool)
-		outcome, holds = "accepted, with another result", p.shows(pool)
+		outcome = "accepted, with another result"
+		holds = p.shows(pool)
 	default:
-		outcome, holds = "accepted", !p.refused
+		outcome = "accepted"
+		holds = !p.refused
 	}
 	// An operation that failed may leave its resource behind.
 	if made != "" && s.cloud.gke.call(ctx, http.MethodGet, made, nil, nil) == nil {

@@ -57,7 +57,8 @@ func Start(t testing.TB, options Options) *ControlPlane {
 	manager := c.Run(t, "kube-controller-manager", append(limits, "--controllers="+controllers, "--node-monitor-grace-period=24h")...)
 
 	var err error
-	if c.Admin, err = NewClient(c.Address, c.CA, c.Token); err != nil {
+	c.Admin, err = NewClient(c.Address, c.CA, c.Token)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.running.Wait)
@@ -84,7 +85,8 @@ func (c *ControlPlane) background(work func() error) {
 func (c *ControlPlane) inOrder(work func() error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before, done := c.last, make(chan struct{})
+	before := c.last
+	done := make(chan struct{})
 	c.last = done
 	c.background(func() error {
 		defer close(done)
@@ -121,8 +123,10 @@ func (c *ControlPlane) PutNode(node *corev1.Node) {
 		err := c.Admin.Write(c.ctx, http.MethodPost, nodesPath, node)
 		for apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
 			var known corev1.Node
-			if err = c.Admin.Read(c.ctx, nodesPath+node.Name, &known); err == nil {
-				known.Labels, known.Spec.Taints = node.Labels, node.Spec.Taints
+			err = c.Admin.Read(c.ctx, nodesPath+node.Name, &known)
+			if err == nil {
+				known.Labels = node.Labels
+				known.Spec.Taints = node.Spec.Taints
 				err = c.Admin.Write(c.ctx, http.MethodPut, nodesPath+node.Name, &known)
 			}
 		}

@@ -80,7 +80,8 @@ func (p *promises) asked(gkeName string) *asked {
 	}
 	for _, r := range query(p, pgx.RowToStructByPos[row], `SELECT name, declaration, requests, reconciling OR due FROM clusters WHERE name = $1
 		UNION ALL SELECT name, declaration, requests, reconciling FROM pools WHERE starts_with(name, $1 || '/')`, name) {
-		a.requests[r.Name], a.reconciling = r.Requests, a.reconciling || r.Busy
+		a.requests[r.Name] = r.Requests
+		a.reconciling = a.reconciling || r.Busy
 		if r.Name == name {
 			a.cluster = decode(p, r.Declaration, &pb.Cluster{})
 		} else {
@@ -91,7 +92,8 @@ func (p *promises) asked(gkeName string) *asked {
 		WHERE cluster = $1 AND (verb IN ('adopt', 'release') OR target = $1 AND end_time IS NULL)`, name)
 	a.removing = slices.Contains(verbs, "delete") || slices.Contains(verbs, "replace")
 	a.rollingBack = slices.Contains(verbs, "rollback")
-	a.adopted, a.released = slices.Contains(verbs, "adopt"), slices.Contains(verbs, "release")
+	a.adopted = slices.Contains(verbs, "adopt")
+	a.released = slices.Contains(verbs, "release")
 	return a
 }
 

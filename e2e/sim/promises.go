@@ -152,7 +152,8 @@ func (p *promises) checkLease(replica, resource, what string) {
 func (p *promises) checkLoop(call emulator.Call) {
 	key := call.Method + " " + call.Resource + " " + string(call.Body)
 	recent := slices.DeleteFunc(p.repeats[key], func(at time.Time) bool { return time.Since(at) > loopWindow })
-	if p.repeats[key] = append(recent, time.Now()); len(recent) >= loopWrites {
+	p.repeats[key] = append(recent, time.Now())
+	if len(recent) >= loopWrites {
 		p.broken(5, "%s on %s was sent over %d times in %s", call.Method, call.Resource, loopWrites, loopWindow)
 	}
 }

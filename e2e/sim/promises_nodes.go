@@ -58,7 +58,8 @@ func (p *promises) checkGKE(call emulator.Call) {
 		request := body(p, call, &containerpb.CreateClusterRequest{}).GetCluster()
 		name := call.Resource + "/" + request.GetName()
 		p.noteDeclaredName(name, request)
-		if p.created[name] = true; p.asked(name).cluster == nil {
+		p.created[name] = true
+		if p.asked(name).cluster == nil {
 			p.broken(7, "%s is being created, and is not declared", name)
 		}
 		p.disturb(name)
@@ -88,7 +89,8 @@ func (p *promises) checkGKE(call emulator.Call) {
 		p.checkEmpty(a, "GKE pool "+gkePool, p.instances(call.Resource))
 		p.checkReplaced(a, owner, gkePool)
 	case "SetNodePoolSize":
-		instances, zones := p.instances(call.Resource), len(a.gkePool(gkePool).GetLocations())
+		instances := p.instances(call.Resource)
+		zones := len(a.gkePool(gkePool).GetLocations())
 		if int(body(p, call, &containerpb.SetNodePoolSizeRequest{}).GetNodeCount())*zones < len(instances) {
 			p.checkEmpty(a, "a node that GKE picks in "+gkePool, instances)
 		}
@@ -149,7 +151,8 @@ func (p *promises) checkReplaced(a *asked, owner *pb.NodePool, leaving string) {
 }
 
 func (p *promises) checkKubernetes(call emulator.Call) {
-	a, cluster := p.asked(clusterIn(call.Resource)), p.Cloud.Kubernetes.Cluster(clusterIn(call.Resource))
+	a := p.asked(clusterIn(call.Resource))
+	cluster := p.Cloud.Kubernetes.Cluster(clusterIn(call.Resource))
 	if !p.mayChange(a, call.Method) || cluster == nil {
 		return
 	}

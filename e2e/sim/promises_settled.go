@@ -19,7 +19,8 @@ func (w *World) CheckPromises() {
 	// A step that is under way has no condition to show yet, and a takeover takes some seconds.
 	var unexplained []string
 	for began := time.Now(); len(w.Replicas()) > 0 && !w.mishaps.databaseDown.Load(); time.Sleep(time.Second) {
-		if unexplained = p.unexplained(); len(unexplained) == 0 || time.Since(began) > 30*time.Second {
+		unexplained = p.unexplained()
+		if len(unexplained) == 0 || time.Since(began) > 30*time.Second {
 			break
 		}
 	}
@@ -105,7 +106,8 @@ func (p *promises) checkSettledPool(a *asked, pool *pb.NodePool, members []*cont
 		p.broken(7, "%s is settled, and has %d GKE pools", pool.GetName(), len(members))
 		return
 	}
-	before, live := p.kept[pool.GetName()+"/"+pool.GetUid()], members[0]
+	before := p.kept[pool.GetName()+"/"+pool.GetUid()]
+	live := members[0]
 	p.checkKept(pool.GetName(), before, live)
 	if wanted, found := pool.GetSpec().GetAutoscaling(), live.GetAutoscaling(); wanted.GetEnabled() && before != nil &&
 		(!found.GetEnabled() || wanted.MinNodeCount != nil && wanted.GetMinNodeCount() != found.GetMinNodeCount()) {

@@ -93,7 +93,8 @@ func (p *promises) checkCompute(call emulator.Call) {
 			p.broken(4, "NEG %s is being deleted, and no deleted cluster of Windlass's left it", call.Resource)
 		}
 	case strings.HasSuffix(call.Method, "ackendServices.patch"):
-		patch, before := body(p, call, &computepb.BackendService{}), p.Cloud.Compute.BackendService(call.Resource)
+		patch := body(p, call, &computepb.BackendService{})
+		before := p.Cloud.Compute.BackendService(call.Resource)
 		if len(byNEG(patch)) < len(patch.GetBackends()) {
 			p.broken(7, "%s is being given a NEG twice", call.Resource)
 		}

@@ -63,13 +63,16 @@ func (w *World) StartReplica() *Replica {
 	r := &Replica{Metrics: prometheus.NewRegistry(), world: w, ended: make(chan struct{})}
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), replicaKey{}, r))
 	w.mishaps.mu.Lock()
-	r.Name, r.cancel = fmt.Sprintf("replica-%d", len(w.mishaps.replicas)+1), cancel
-	w.Replica, w.mishaps.replicas = r, append(w.mishaps.replicas, r)
+	r.Name = fmt.Sprintf("replica-%d", len(w.mishaps.replicas)+1)
+	r.cancel = cancel
+	w.Replica = r
+	w.mishaps.replicas = append(w.mishaps.replicas, r)
 	w.mishaps.mu.Unlock()
 
 	config := w.workersConfig()
 	own := config.Intercept
-	config.Name, config.Registry = r.Name, r.Metrics
+	config.Name = r.Name
+	config.Registry = r.Metrics
 	config.Intercept = func(next http.RoundTripper) http.RoundTripper {
 		if own != nil {
 			next = own(next)
@@ -124,7 +127,8 @@ func (r *Replica) Restart() {
 }
 
 func (r *Replica) crash() (wasRunning bool) {
-	if wasRunning = !r.crashed.Swap(true); wasRunning {
+	wasRunning = !r.crashed.Swap(true)
+	if wasRunning {
 		r.world.Note("%s crashes", r.Name)
 	}
 	r.cancel()

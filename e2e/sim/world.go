@@ -74,7 +74,8 @@ func Run(t *testing.T, options Options, test func(w *World)) {
 	t.Helper()
 	options.Emulator.OperationTime = cmp.Or(options.Emulator.OperationTime, 2*time.Second)
 	options.Emulator.PodStartTime = cmp.Or(options.Emulator.PodStartTime, 500*time.Millisecond)
-	options.Resync, options.Soak = cmp.Or(options.Resync, 20*time.Second), cmp.Or(options.Soak, 3*time.Second)
+	options.Resync = cmp.Or(options.Resync, 20*time.Second)
+	options.Soak = cmp.Or(options.Soak, 3*time.Second)
 	options.TrafficStep = cmp.Or(options.TrafficStep, 2*time.Second)
 	database := options.Database
 	if database == "" {
@@ -179,7 +180,8 @@ func (w *World) startServer() {
 			return w.network.dial(ctx, "tcp", address)
 		}))
 	w.check(err)
-	w.API, w.HTTP = pb.NewFleetServiceClient(connection), &http.Client{Transport: &http.Transport{DialContext: w.network.dial}}
+	w.API = pb.NewFleetServiceClient(connection)
+	w.HTTP = &http.Client{Transport: &http.Transport{DialContext: w.network.dial}}
 	w.T.Cleanup(func() {
 		w.HTTP.CloseIdleConnections()
 		_ = connection.Close()

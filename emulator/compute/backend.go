@@ -87,7 +87,8 @@ func (b *backend) setRate(rate float64) {
 
 func (b *backend) add(e *Endpoint) {
 	m := &member{backend: b, endpoint: e}
-	b.members[e], e.members[b] = m, m
+	b.members[e] = m
+	e.members[b] = m
 	m.probeIn(b.lb.healthDelay)
 }
 
@@ -98,7 +99,8 @@ func (m *member) after(d time.Duration, f func()) {
 
 func (m *member) probeIn(d time.Duration) {
 	m.after(d, func() {
-		if m.health = unhealthy; m.endpoint.serving {
+		m.health = unhealthy
+		if m.endpoint.serving {
 			m.health = healthy
 		}
 		m.route(m.endpoint.serving)
@@ -145,7 +147,8 @@ func (m *member) route(routed bool) {
 	case !routed:
 		m.last = m.latestFlow()
 	}
-	m.routed, m.dead = routed, routed && !m.endpoint.serving
+	m.routed = routed
+	m.dead = routed && !m.endpoint.serving
 	m.count(1)
 	b.lb.rebalance()
 }

@@ -68,14 +68,18 @@ func (a *API) SetDemand(path, source string, endpoints int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	lb := a.balancer(path)
-	if lb.demand[source] = endpoints; endpoints == 0 {
+	lb.demand[source] = endpoints
+	if endpoints == 0 {
 		delete(lb.demand, source)
 	}
-	total, largest := 0, 0
+	total := 0
+	largest := 0
 	for _, n := range lb.demand {
-		total, largest = total+n, max(largest, n)
+		total = total + n
+		largest = max(largest, n)
 	}
-	if lb.needed = total; len(lb.demand) > 1 {
+	lb.needed = total
+	if len(lb.demand) > 1 {
 		lb.needed -= largest
 	}
 	lb.rebalance()
@@ -109,7 +113,8 @@ func (lb *balancer) rebalance() {
 		total += b.weight * float64(b.routed)
 	}
 	lb.started = lb.needed > 0 && (lb.started || total > 0)
-	lb.serving, lb.failing = 0, 0
+	lb.serving = 0
+	lb.failing = 0
 	if lb.started && total == 0 {
 		lb.failing = requestRate
 	}

@@ -100,10 +100,12 @@ func parseAddress(path string) (address, bool) {
 	if len(parts) < 4 || parts[0] != "projects" {
 		return address{}, false
 	}
-	at, rest := address{project: parts[1], scope: parts[2]}, parts[3:]
+	at := address{project: parts[1], scope: parts[2]}
+	rest := parts[3:]
 	switch at.scope {
 	case "regions", "zones":
-		at.scope, rest = at.scope+"/"+rest[0], rest[1:]
+		at.scope = at.scope + "/" + rest[0]
+		rest = rest[1:]
 	case "global", "aggregated":
 	default:
 		return address{}, false
@@ -112,7 +114,9 @@ func parseAddress(path string) (address, bool) {
 		return address{}, false
 	}
 	rest = append(rest, "", "")
-	at.collection, at.name, at.verb = rest[0], rest[1], rest[2]
+	at.collection = rest[0]
+	at.name = rest[1]
+	at.verb = rest[2]
 	return at, true
 }
 

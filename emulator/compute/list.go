@@ -63,7 +63,8 @@ func page(keys []string, query url.Values) (onPage []string, next string, err er
 	}
 	slices.Sort(keys)
 	start, _ := slices.BinarySearch(keys, string(first))
-	if keys = keys[start:]; len(keys) > size {
+	keys = keys[start:]
+	if len(keys) > size {
 		return keys[:size], base64.RawURLEncoding.EncodeToString([]byte(keys[size])), nil
 	}
 	return keys, "", nil
@@ -78,7 +79,9 @@ func parseFilter(k *kind, filter string) (func(proto.Message) bool, error) {
 	if parts == nil || field(k.item, parts[1]) == nil {
 		return nil, invalidField("filter", filter, "The emulator takes one comparison of a top-level field, by =, !=, eq or ne.")
 	}
-	name, operator, pattern := parts[1], parts[2], parts[3]
+	name := parts[1]
+	operator := parts[2]
+	pattern := parts[3]
 	if operator == "=" || operator == "!=" {
 		pattern = regexp.QuoteMeta(pattern)
 	}

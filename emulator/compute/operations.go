@@ -104,7 +104,9 @@ func (s *operationStore) expire() {
 
 func (op *operation) finish(err error) {
 	message := proto.CloneOf(op.message)
-	message.Status, message.Progress, message.EndTime = computepb.Operation_DONE.Enum(), new(int32(100)), timestamp()
+	message.Status = computepb.Operation_DONE.Enum()
+	message.Progress = new(int32(100))
+	message.EndTime = timestamp()
 	if err != nil {
 		e := asError(err)
 		message.HttpErrorStatusCode = new(int32(e.Code))

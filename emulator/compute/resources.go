@@ -131,7 +131,8 @@ func (a *API) insert(at address, value proto.Message) (*resource, error) {
 	if a.byProject[key] == nil {
 		a.byProject[key] = map[string]*resource{}
 	}
-	a.resources[at.path()], a.byProject[key][at.path()] = r, r
+	a.resources[at.path()] = r
+	a.byProject[key][at.path()] = r
 	if at.collection == endpointGroups {
 		a.groups[at.path()] = newGroup()
 	}
@@ -182,7 +183,8 @@ func (a *API) admit(r *resource, value proto.Message) error {
 			return err
 		}
 	case *computepb.BackendBucket:
-		value.UsedBy, value.EnableCdn = nil, new(value.GetEnableCdn())
+		value.UsedBy = nil
+		value.EnableCdn = new(value.GetEnableCdn())
 	case *computepb.UrlMap:
 		eachRoute(value.ProtoReflect(), func(route protoreflect.Message, f protoreflect.FieldDescriptor) {
 			route.Set(f, protoreflect.ValueOf(Link(Path(route.Get(f).String()))))
@@ -208,12 +210,14 @@ func (a *API) admit(r *resource, value proto.Message) error {
 
 // begin starts the operation that stores next. Reads give the old value until it ends.
 func (a *API) begin(r *resource, next proto.Message, operationType, requestID string) *computepb.Operation {
-	r.busy, r.next = true, next
+	r.busy = true
+	r.next = next
 	a.indexUses(r)
 	op := a.startOperation(r.at, operationType, requestID)
 	a.timers.After(a.operationTime, func() {
 		next := r.next
-		r.busy, r.next = false, nil
+		r.busy = false
+		r.next = nil
 		a.store(r, next)
 		op.finish(nil)
 	})
@@ -240,7 +244,8 @@ func (a *API) store(r *resource, value proto.Message) {
 func (a *API) indexUses(r *resource) {
 	path := r.at.path()
 	for _, used := range r.uses {
-		if delete(a.users[used], path); len(a.users[used]) == 0 {
+		delete(a.users[used], path)
+		if len(a.users[used]) == 0 {
 			delete(a.users, used)
 		}
 	}
@@ -262,9 +267,11 @@ func (a *API) checkUnused(r *resource) error {
 	if len(users) == 0 {
 		return nil
 	}
-	used, user := r.at.path(), users[0]
+	used := r.at.path()
+	user := users[0]
 	if r.at.collection == healthChecks {
-		used, user = internalName(r.at), internalName(a.resources[user].at)
+		used = internalName(r.at)
+		user = internalName(a.resources[user].at)
 	}
 	return &Error{http.StatusBadRequest, "resourceInUseByAnotherResource",
 		fmt.Sprintf("The %s resource '%s' is already being used by '%s'", kinds[r.at.collection].noun, used, user)}

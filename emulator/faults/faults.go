@@ -151,9 +151,11 @@ type Counts struct {
 }
 
 func (c *Counts) add(call Call) {
-	reads, writes := &c.Reads, &c.Writes
+	reads := &c.Reads
+	writes := &c.Writes
 	if call.Service == Kubernetes {
-		reads, writes = &c.KubernetesReads, &c.KubernetesWrites
+		reads = &c.KubernetesReads
+		writes = &c.KubernetesWrites
 	}
 	if call.Write {
 		*writes++
@@ -250,7 +252,8 @@ func (g *Gate) admit(call Call) (f fate) {
 
 // Serve passes a call to its handler, unless a rule steps in.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, call Call, handle func(http.ResponseWriter)) {
-	call.Time, call.Caller = time.Now(), r.Header.Get("From")
+	call.Time = time.Now()
+	call.Caller = r.Header.Get("From")
 	if r.Method != http.MethodGet && r.Body != nil {
 		// Reading it here also keeps a slow caller from holding an API's lock.
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))

@@ -32,7 +32,8 @@ func (g *Gate) ServeGRPC(ctx context.Context, call Call, handle func() (any, err
 			return answer, err
 		}
 	}
-	httpStatus, code := cmp.Or(f.failure.Status, http.StatusServiceUnavailable), codes.Unknown
+	httpStatus := cmp.Or(f.failure.Status, http.StatusServiceUnavailable)
+	code := codes.Unknown
 	_ = code.UnmarshalJSON([]byte(strconv.Quote(rest.Errorf(httpStatus, "").Status))) // a status with no usual code stays unknown
 	return nil, status.Error(code, cmp.Or(f.failure.Message, usualMessages[httpStatus], http.StatusText(httpStatus)))
 }

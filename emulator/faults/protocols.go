@@ -42,14 +42,16 @@ func refuse(w http.ResponseWriter, call Call, rule Rule) {
 func ComputeCall(r *rest.Request) Call {
 	segments := strings.Split(r.Shape, "/")
 	at := len(segments) - 1
-	collection, verb := segments[at], cmp.Or(computeVerbs[r.HTTP.Method], strings.ToLower(r.HTTP.Method))
+	collection := segments[at]
+	verb := cmp.Or(computeVerbs[r.HTTP.Method], strings.ToLower(r.HTTP.Method))
 	switch {
 	case collection == "*":
 		collection = segments[at-1]
 	case segments[at-1] == "aggregated":
 		verb = "aggregatedList"
 	case segments[at-1] == "*" && segments[at-2] != "zones" && segments[at-2] != "regions" && segments[at-2] != "projects":
-		collection, verb = segments[at-2], collection
+		verb = collection
+		collection = segments[at-2]
 	case verb == "get":
 		verb = "list"
 	}
@@ -60,17 +62,20 @@ func ComputeCall(r *rest.Request) Call {
 // KubernetesCall names a call to a cluster by resource and verb, such as pods/eviction.create.
 func KubernetesCall(cluster string, r *http.Request) Call {
 	call := Call{Service: Kubernetes, Method: "discovery.get", Resource: cluster + r.URL.Path, Write: r.Method != http.MethodGet}
-	segments, prefix := strings.Split(strings.Trim(r.URL.Path, "/"), "/"), 2 // api/v1
+	segments := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
+	prefix := 2 // api/v1
 	if segments[0] == "apis" {
 		prefix = 3
 	}
 	if len(segments) <= prefix {
 		return call
 	}
-	if segments = segments[prefix:]; len(segments) > 2 && segments[0] == "namespaces" {
+	segments = segments[prefix:]
+	if len(segments) > 2 && segments[0] == "namespaces" {
 		segments = segments[2:]
 	}
-	resource, verb := segments[0], cmp.Or(kubernetesVerbs[r.Method], strings.ToLower(r.Method))
+	resource := segments[0]
+	verb := cmp.Or(kubernetesVerbs[r.Method], strings.ToLower(r.Method))
 	switch watch := r.URL.Query().Get("watch"); {
 	case len(segments) > 2:
 		resource += "/" + segments[2]

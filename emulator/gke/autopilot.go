@@ -28,8 +28,10 @@ func autopilotPool() *pb.NodePool {
 }
 
 func (p *project) fillAutopilot(c *pb.Cluster) {
-	network, addons := ensure(&c.NetworkConfig), ensure(&c.AddonsConfig)
-	network.DatapathProvider, network.EnableIntraNodeVisibility = pb.DatapathProvider_ADVANCED_DATAPATH, true
+	network := ensure(&c.NetworkConfig)
+	addons := ensure(&c.AddonsConfig)
+	network.DatapathProvider = pb.DatapathProvider_ADVANCED_DATAPATH
+	network.EnableIntraNodeVisibility = true
 	fill(&network.GatewayApiConfig, &pb.GatewayAPIConfig{Channel: pb.GatewayAPIConfig_CHANNEL_STANDARD})
 	if !p.faults().LateDNSConfig {
 		fillCloudDNS(c)

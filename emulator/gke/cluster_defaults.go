@@ -48,10 +48,16 @@ func digest(message proto.Message) string {
 
 // fillNewCluster sets what is decided once, at creation.
 func (p *project) fillNewCluster(c *pb.Cluster) {
-	c.Id, c.Zone, c.Status = randomHex(64), c.Location, pb.Cluster_PROVISIONING
+	c.Id = randomHex(64)
+	c.Zone = c.Location
+	c.Status = pb.Cluster_PROVISIONING
 	c.SelfLink = locationLink(p.id, c.Location) + "/clusters/" + c.Name
 	c.CreateTime = time.Now().UTC().Format("2006-01-02T15:04:05+00:00")
-	c.Endpoint, c.StatusMessage, c.Conditions, c.InstanceGroupUrls, c.CurrentNodeCount = "", "", nil, nil, 0
+	c.Endpoint = ""
+	c.StatusMessage = ""
+	c.Conditions = nil
+	c.InstanceGroupUrls = nil
+	c.CurrentNodeCount = 0
 	if len(c.Locations) == 0 {
 		c.Locations = defaultZones(c.Location)
 	}
@@ -82,7 +88,8 @@ func (p *project) fillNewCluster(c *pb.Cluster) {
 }
 
 func (p *project) fillNetwork(c *pb.Cluster) {
-	network, region := ensure(&c.NetworkConfig), regionOf(c.Location)
+	network := ensure(&c.NetworkConfig)
+	region := regionOf(c.Location)
 	network.Network = computePath(cmp.Or(c.Network, network.Network, "default"), "projects/"+p.id+"/global/networks/")
 	policy := ensure(&c.IpAllocationPolicy)
 	if policy.CreateSubnetwork {
@@ -90,7 +97,8 @@ func (p *project) fillNetwork(c *pb.Cluster) {
 	}
 	subnetwork := cmp.Or(c.Subnetwork, network.Subnetwork, policy.SubnetworkName, path.Base(network.Network))
 	network.Subnetwork = computePath(subnetwork, "projects/"+projectOf(network.Network)+"/regions/"+region+"/subnetworks/")
-	c.Network, c.Subnetwork = path.Base(network.Network), path.Base(network.Subnetwork)
+	c.Network = path.Base(network.Network)
+	c.Subnetwork = path.Base(network.Subnetwork)
 	ensure(&network.DefaultSnatStatus)
 	ensure(&network.ServiceExternalIpsConfig)
 
@@ -148,7 +156,8 @@ func fillEncryption(e *pb.DatabaseEncryption) {
 		e.CurrentState = pb.DatabaseEncryption_CURRENT_STATE_ALL_OBJECTS_ENCRYPTION_ENABLED.Enum()
 		return
 	}
-	e.State, e.CurrentState = pb.DatabaseEncryption_DECRYPTED, pb.DatabaseEncryption_CURRENT_STATE_DECRYPTED.Enum()
+	e.State = pb.DatabaseEncryption_DECRYPTED
+	e.CurrentState = pb.DatabaseEncryption_CURRENT_STATE_DECRYPTED.Enum()
 }
 
 func fillAutoscaling(a *pb.ClusterAutoscaling) {
@@ -191,7 +200,8 @@ func fillMaintenance(policy *pb.MaintenancePolicy) {
 
 // adoptLegacyEndpoints carries a new cluster's older access settings into the block that superseded them.
 func adoptLegacyEndpoints(c *pb.Cluster) {
-	ip, private := ensure(&ensure(&c.ControlPlaneEndpointsConfig).IpEndpointsConfig), ensure(&c.PrivateClusterConfig)
+	ip := ensure(&ensure(&c.ControlPlaneEndpointsConfig).IpEndpointsConfig)
+	private := ensure(&c.PrivateClusterConfig)
 	if proto.Size(ip.AuthorizedNetworksConfig) == 0 {
 		ip.AuthorizedNetworksConfig = c.MasterAuthorizedNetworksConfig
 	}
@@ -213,8 +223,10 @@ func adoptLegacyEndpoints(c *pb.Cluster) {
 
 // fillEndpoints completes the access settings and copies them to the older fields that mirror them.
 func fillEndpoints(c *pb.Cluster) {
-	endpoints, private := ensure(&c.ControlPlaneEndpointsConfig), ensure(&c.PrivateClusterConfig)
-	dns, ip := ensure(&endpoints.DnsEndpointConfig), ensure(&endpoints.IpEndpointsConfig)
+	endpoints := ensure(&c.ControlPlaneEndpointsConfig)
+	private := ensure(&c.PrivateClusterConfig)
+	dns := ensure(&endpoints.DnsEndpointConfig)
+	ip := ensure(&endpoints.IpEndpointsConfig)
 	ensure(&dns.AllowExternalTraffic)
 	ensure(&dns.EnableK8STokensViaDns)
 	ensure(&dns.EnableK8SCertsViaDns)
@@ -222,7 +234,8 @@ func fillEndpoints(c *pb.Cluster) {
 	if ip.GetEnabled() {
 		fill(&ip.EnablePublicEndpoint, new(true))
 		ensure(&ip.AuthorizedNetworksConfig)
-		ip.PublicEndpoint, ip.PrivateEndpoint = "", c.Endpoint
+		ip.PublicEndpoint = ""
+		ip.PrivateEndpoint = c.Endpoint
 	} else {
 		ip.Reset()
 		ip.Enabled = new(false)
@@ -232,12 +245,15 @@ func fillEndpoints(c *pb.Cluster) {
 	}
 	// Every kind of endpoint is the local one, so that no client is sent to a host of Google's.
 	// The older block shows a public endpoint even when that is turned off.
-	dns.Endpoint, private.PublicEndpoint, private.PrivateEndpoint = c.Endpoint, c.Endpoint, ip.PrivateEndpoint
+	dns.Endpoint = c.Endpoint
+	private.PublicEndpoint = c.Endpoint
+	private.PrivateEndpoint = ip.PrivateEndpoint
 	private.EnablePrivateEndpoint = ip.GetEnabled() && !ip.GetEnablePublicEndpoint()
 	private.EnablePrivateNodes = c.NetworkConfig.GetDefaultEnablePrivateNodes()
 	private.MasterGlobalAccessConfig = &pb.PrivateClusterMasterGlobalAccessConfig{Enabled: true}
 	if !ip.GetGlobalAccess() {
-		ip.GlobalAccess, private.MasterGlobalAccessConfig = nil, nil
+		ip.GlobalAccess = nil
+		private.MasterGlobalAccessConfig = nil
 	}
 	c.MasterAuthorizedNetworksConfig = proto.CloneOf(ip.AuthorizedNetworksConfig)
 }
@@ -289,7 +305,8 @@ func useMonitoringService(c *pb.Cluster, service string) {
 
 // deriveServices sets the older service names from the lists of components.
 func deriveServices(c *pb.Cluster) {
-	c.LoggingService, c.MonitoringService = noService, noService
+	c.LoggingService = noService
+	c.MonitoringService = noService
 	if len(c.LoggingConfig.GetComponentConfig().GetEnableComponents()) > 0 {
 		c.LoggingService = loggingService
 	}

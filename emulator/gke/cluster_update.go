@@ -55,7 +55,8 @@ var specialUpdates = map[protoreflect.Name]func(*pb.Cluster, *pb.ClusterUpdate){
 		replaceFields(ensure(&c.AddonsConfig), u.DesiredAddonsConfig)
 	},
 	"desired_database_encryption": func(c *pb.Cluster, u *pb.ClusterUpdate) {
-		old, wanted := c.DatabaseEncryption, u.DesiredDatabaseEncryption
+		old := c.DatabaseEncryption
+		wanted := u.DesiredDatabaseEncryption
 		wanted.DecryptionKeys = old.DecryptionKeys
 		if old.KeyName != "" && old.KeyName != wanted.KeyName {
 			wanted.DecryptionKeys = union(wanted.DecryptionKeys, []string{old.KeyName})
@@ -63,7 +64,8 @@ var specialUpdates = map[protoreflect.Name]func(*pb.Cluster, *pb.ClusterUpdate){
 		c.DatabaseEncryption = wanted
 	},
 	"desired_control_plane_endpoints_config": func(c *pb.Cluster, u *pb.ClusterUpdate) {
-		endpoints, wanted := c.ControlPlaneEndpointsConfig, u.DesiredControlPlaneEndpointsConfig
+		endpoints := c.ControlPlaneEndpointsConfig
+		wanted := u.DesiredControlPlaneEndpointsConfig
 		if ip := wanted.IpEndpointsConfig; ip.GetAuthorizedNetworksConfig() != nil {
 			authorizeNetworks(c, ip.AuthorizedNetworksConfig)
 			ip.AuthorizedNetworksConfig = nil
@@ -124,7 +126,8 @@ func enableBetaAPIs(c *pb.Cluster, wanted *pb.K8SBetaAPIConfig) {
 
 func authorizeNetworks(c *pb.Cluster, wanted *pb.MasterAuthorizedNetworksConfig) {
 	networks := ensure(&c.ControlPlaneEndpointsConfig.IpEndpointsConfig.AuthorizedNetworksConfig)
-	networks.Enabled, networks.CidrBlocks = false, nil
+	networks.Enabled = false
+	networks.CidrBlocks = nil
 	proto.Merge(networks, wanted)
 }
 
@@ -134,7 +137,8 @@ func updateCluster(c *cluster, request *pb.UpdateClusterRequest) (*operation, er
 		return nil, err
 	}
 	poolName := u.DesiredNodePoolId
-	u.Etag, u.DesiredNodePoolId = "", ""
+	u.Etag = ""
+	u.DesiredNodePoolId = ""
 	fields := setFields(u)
 	if len(fields) == 0 {
 		return nil, rest.Invalid("Must specify a field to update.")

@@ -160,8 +160,10 @@ func (c *cluster) assemble(requested []*pb.NodePool) error {
 
 // takePools moves the pools out of a new cluster, making up those that GKE would.
 func takePools(state *pb.Cluster) ([]*pb.NodePool, error) {
-	pools, config := state.NodePools, state.NodeConfig
-	state.NodePools, state.NodeConfig = nil, nil
+	pools := state.NodePools
+	config := state.NodeConfig
+	state.NodePools = nil
+	state.NodeConfig = nil
 	switch {
 	case state.GetAutopilot().GetEnabled() && len(pools) > 0:
 		return nil, errAutopilotPools()
@@ -187,7 +189,9 @@ func (c *cluster) boot() (cause *pb.StatusCondition) {
 	plane, err := c.project.api.options.ControlPlanes(id)
 	if err != nil {
 		cause = &pb.StatusCondition{CanonicalCode: code.Code_INTERNAL, Message: "Failed to start the control plane: " + err.Error()}
-		c.state.Status, c.state.StatusMessage, c.state.Conditions = pb.Cluster_ERROR, cause.Message, []*pb.StatusCondition{cause}
+		c.state.Status = pb.Cluster_ERROR
+		c.state.StatusMessage = cause.Message
+		c.state.Conditions = []*pb.StatusCondition{cause}
 		return cause
 	}
 	c.plane = plane

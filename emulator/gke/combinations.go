@@ -15,7 +15,8 @@ import (
 
 // checkNewCluster judges what only a create request shows, before anything is filled in.
 func checkNewCluster(c *pb.Cluster) error {
-	policy, network := c.IpAllocationPolicy, c.NetworkConfig
+	policy := c.IpAllocationPolicy
+	network := c.NetworkConfig
 	private := network.GetDefaultEnablePrivateNodes() || c.PrivateClusterConfig.GetEnablePrivateNodes()
 	named := policy.GetClusterSecondaryRangeName() != "" || policy.GetServicesSecondaryRangeName() != ""
 	switch {
@@ -104,7 +105,8 @@ func startsOnRequest(np *pb.NodePool) bool {
 
 // checkProvisioning judges how a filled-in pool gets its machines.
 func checkProvisioning(np *pb.NodePool) error {
-	scaling, reservation := np.Autoscaling, np.Config.ReservationAffinity
+	scaling := np.Autoscaling
+	reservation := np.Config.ReservationAffinity
 	consumes := reservation.GetConsumeReservationType()
 	switch {
 	case consumes == pb.ReservationAffinity_SPECIFIC_RESERVATION && len(reservation.Values) == 0:

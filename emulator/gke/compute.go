@@ -61,7 +61,8 @@ type groupHandler func(*group, *rest.Request) (any, error)
 
 func onGroup(handle groupHandler) handler {
 	return func(p *project, r *rest.Request) (any, error) {
-		zone, name := r.ID("zones"), r.ID("instanceGroupManagers")
+		zone := r.ID("zones")
+		name := r.ID("instanceGroupManagers")
 		g := p.groups[zone+"/"+name]
 		if g == nil {
 			return nil, compute.NotFound(compute.Path(p.zoneLink(zone)) + "/instanceGroupManagers/" + name)
@@ -111,7 +112,8 @@ type groupView struct {
 }
 
 func (g *group) view() groupView {
-	p, id := g.project(), fnv.New64a()
+	p := g.project()
+	id := fnv.New64a()
 	_, _ = id.Write([]byte(g.base)) // hashes do not fail
 	view := groupView{
 		Kind: "compute#instanceGroupManager", ID: id.Sum64() >> 1, CreationTimestamp: g.created.Format("2006-01-02T15:04:05.000-07:00"),
@@ -143,7 +145,8 @@ func page[T any](items []T, key func(T) string, r *rest.Request, answer object) 
 		return nil, compute.Invalid("Invalid value for field 'pageToken': '%s'.", r.Query.Get("pageToken"))
 	}
 	items = from(items, key, string(first))
-	if size = min(cmp.Or(size, largestPage), largestPage); len(items) > size {
+	size = min(cmp.Or(size, largestPage), largestPage)
+	if len(items) > size {
 		answer["nextPageToken"] = base64.RawURLEncoding.EncodeToString([]byte(key(items[size])))
 		items = items[:size]
 	}
@@ -213,9 +216,11 @@ func listInstances(g *group, r *rest.Request) (any, error) {
 	names, err := page(g.names(), func(name string) string { return name }, r, answer)
 	var instances []object
 	for _, name := range names {
-		status, action := "RUNNING", "NONE"
+		status := "RUNNING"
+		action := "NONE"
 		if g.instances[name].deleting {
-			status, action = "STOPPING", "DELETING"
+			status = "STOPPING"
+			action = "DELETING"
 		}
 		instances = append(instances, object{
 			"name": name, "instance": g.project().zoneLink(g.zone) + "/instances/" + name, "instanceStatus": status, "currentAction": action,
@@ -255,7 +260,8 @@ func deleteInstances(g *group, r *rest.Request) (any, error) {
 	var names []string
 	for i, link := range request.Instances {
 		name := path.Base(link)
-		instance, problem := g.instances[name], ""
+		instance := g.instances[name]
+		problem := ""
 		switch {
 		case !strings.HasSuffix("/"+link, "/zones/"+g.zone+"/instances/"+name):
 			return nil, compute.Invalid("Invalid value for field 'resource.instances[%d]': '%s'. The URL is malformed or names another zone.", i, link)
@@ -281,7 +287,8 @@ func (g *group) doom(names []string, shrink bool) func() {
 			if shrink && !instance.leaving {
 				g.setTarget(max(g.target-1, 0))
 			}
-			instance.leaving, instance.deleting = true, true
+			instance.leaving = true
+			instance.deleting = true
 		}
 	}
 	return func() { g.stop(names) }

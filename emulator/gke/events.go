@@ -46,7 +46,8 @@ func (a *API) Trigger(events Events) (err error) {
 		if err != nil {
 			return
 		}
-		if err = a.withCluster(name, event); err != nil {
+		err = a.withCluster(name, event)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", field, err)
 		}
 	}

@@ -21,7 +21,8 @@ func findField(message protoreflect.MessageDescriptor, path string) []protorefle
 		if field == nil {
 			return nil
 		}
-		fields, message = append(fields, field), nil
+		fields = append(fields, field)
+		message = nil
 		if field.Cardinality() != protoreflect.Repeated {
 			message = field.Message()
 		}

@@ -142,7 +142,8 @@ func (a *API) withCluster(name string, use func(*cluster, *pool) error) (err err
 	p.locked(func() {
 		var c *cluster
 		var np *pool
-		if c, err = p.cluster(parts[3], parts[5]); err == nil && len(parts) == 8 {
+		c, err = p.cluster(parts[3], parts[5])
+		if err == nil && len(parts) == 8 {
 			np, err = c.pool(parts[7])
 		}
 		if err == nil {

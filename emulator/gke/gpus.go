@@ -28,7 +28,8 @@ var (
 
 func (m machine) builtInGPUs() (model string, count int64) {
 	at := strings.LastIndex(m.name, "-")
-	if model = gpuModels[m.name[:max(at, 0)]]; model == "" {
+	model = gpuModels[m.name[:max(at, 0)]]
+	if model == "" {
 		return "", 0
 	}
 	if digits, inName := strings.CutSuffix(m.name[at+1:], "g"); inName {

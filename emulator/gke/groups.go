@@ -53,11 +53,13 @@ func (g *group) staying() []string {
 func (g *group) setTarget(size int) {
 	cpus := g.pool.cpus(size)
 	g.project().cpus[regionOf(g.zone)] += cpus - g.cpus
-	g.target, g.cpus = size, cpus
+	g.target = size
+	g.cpus = cpus
 }
 
 func (g *group) start(count int) {
-	c, state := g.pool.cluster, g.pool.state
+	c := g.pool.cluster
+	state := g.pool.state
 	for range count {
 		name := g.base + "-" + strconv.FormatInt(int64(36*36*36*10+g.everMade), 36)
 		g.everMade++
@@ -96,7 +98,8 @@ func (g *group) stockedOut() bool {
 // grow starts the instances that the group lacks, and reports whether it got them all. In a
 // stockout a group gets half of what it wants.
 func (g *group) grow() bool {
-	have, allowed := len(g.staying()), g.target
+	have := len(g.staying())
+	allowed := g.target
 	if g.stockedOut() {
 		allowed /= 2
 	}
@@ -141,13 +144,15 @@ func (np *pool) placeGroups(size int) {
 			continue
 		}
 		// Like GKE's, the name cuts the cluster's and the pool's short.
-		cluster, pool := np.cluster.state.Name, np.state.Name
+		cluster := np.cluster.state.Name
+		pool := np.state.Name
 		pool = pool[:min(len(pool), max(16, 32-len(cluster)))]
 		base := fmt.Sprintf("gke-%s-%s-%s", cluster[:min(len(cluster), 32-len(pool))], pool, randomHex(8))
 		g := &group{pool: np, zone: zone, base: base, created: time.Now(), instances: map[string]*instance{}}
 		g.setTarget(size)
 		np.groups = append(np.groups, g)
-		p.groups[g.key()], p.sortedGroups = g, nil
+		p.groups[g.key()] = g
+		p.sortedGroups = nil
 	}
 	np.cluster.changed()
 }
@@ -155,7 +160,9 @@ func (np *pool) placeGroups(size int) {
 // startInstances grows every group to its target, and sets the pool's status by the outcome.
 func (np *pool) startInstances() *pb.StatusCondition {
 	state := np.state
-	state.Status, state.StatusMessage, state.Conditions = pb.NodePool_RUNNING, "", nil
+	state.Status = pb.NodePool_RUNNING
+	state.StatusMessage = ""
+	state.Conditions = nil
 	var cause *pb.StatusCondition
 	for _, g := range np.groups {
 		if !g.grow() {
@@ -163,13 +170,16 @@ func (np *pool) startInstances() *pb.StatusCondition {
 		}
 	}
 	if cause != nil {
-		state.Status, state.StatusMessage, state.Conditions = pb.NodePool_RUNNING_WITH_ERROR, cause.Message, []*pb.StatusCondition{cause}
+		state.Status = pb.NodePool_RUNNING_WITH_ERROR
+		state.StatusMessage = cause.Message
+		state.Conditions = []*pb.StatusCondition{cause}
 	}
 	return cause
 }
 
 func (g *group) stockout(expected int) *pb.StatusCondition {
-	p, running := g.project(), len(g.instances)
+	p := g.project()
+	running := len(g.instances)
 	return &pb.StatusCondition{
 		Code: pb.StatusCondition_GCE_STOCKOUT, CanonicalCode: code.Code_UNAVAILABLE,
 		Message: fmt.Sprintf("Google Compute Engine: Not all instances running in IGM after %s. Expected %d, running %d, transitioning %d. "+
@@ -242,11 +252,13 @@ func (c *cluster) retire(nodes map[*group][]string, done func()) {
 // supply a surge node ends the roll with a cause, and the remaining nodes stay as they are.
 func (np *pool) roll(op *operation, done func(*pb.StatusCondition)) {
 	settings := np.state.UpgradeSettings
-	surge, unavailable := int(settings.MaxSurge), int(settings.MaxUnavailable)
+	surge := int(settings.MaxSurge)
+	unavailable := int(settings.MaxUnavailable)
 	if settings.GetStrategy() != pb.NodePoolUpdateStrategy_SURGE {
 		surge = maxNodesPerZone // blue-green makes all the new nodes first
 	}
-	total, rolled := np.running(), 0
+	total := np.running()
+	rolled := 0
 	op.progress(0, total)
 	inTurn(np.groups, func(g *group, nextGroup func()) {
 		inTurn(slices.Collect(slices.Chunk(g.staying(), max(surge+unavailable, 1))), func(batch []string, nextBatch func()) {

@@ -62,20 +62,30 @@ func findMachine(name string) (machine, bool) {
 	}
 	m := machine{name: name}
 	if memory := sharedCoreMiB[name]; memory > 0 {
-		m.family, m.cpus, m.memoryMiB, m.sharedCore = "e2", 2, memory, true
+		m.family = "e2"
+		m.cpus = 2
+		m.memoryMiB = memory
+		m.sharedCore = true
 	} else if parts := sizedMachine.FindStringSubmatch(name); parts != nil {
-		m.family, m.cpus = parts[1], number(parts[3])
+		m.family = parts[1]
+		m.cpus = number(parts[3])
 		m.memoryMiB = m.cpus * mibPerCPU[parts[2]]
 		if m.family == "n1" {
 			m.memoryMiB = m.cpus * cmp.Or(n1MiBPerCPU[parts[2]], mibPerCPU[parts[2]])
 		}
 	} else if parts := gpuMachine.FindStringSubmatch(name); parts != nil {
-		m.family, m.cpus, m.memoryMiB = parts[1], 12*number(parts[2]), 87040*number(parts[2])
+		m.family = parts[1]
+		m.cpus = 12 * number(parts[2])
+		m.memoryMiB = 87040 * number(parts[2])
 	} else if parts := tpuMachine.FindStringSubmatch(name); parts != nil {
-		m.family, m.tpuChips = parts[1], number(parts[2])
-		m.cpus, m.memoryMiB = 28*m.tpuChips, 49152*m.tpuChips
+		m.family = parts[1]
+		m.tpuChips = number(parts[2])
+		m.cpus = 28 * m.tpuChips
+		m.memoryMiB = 49152 * m.tpuChips
 	} else if parts := customMachine.FindStringSubmatch(name); parts != nil {
-		m.family, m.cpus, m.memoryMiB = cmp.Or(parts[1], "n1"), number(parts[2]), number(parts[3])
+		m.family = cmp.Or(parts[1], "n1")
+		m.cpus = number(parts[2])
+		m.memoryMiB = number(parts[3])
 	}
 	return m, slices.Contains(families, m.family)
 }
@@ -101,7 +111,8 @@ func (m machine) allocatable() (milliCPU, memoryMiB int) {
 	reserve := func(total int, tiers ...[2]int) (reserved int) { // each tier is a size and its basis points
 		for _, tier := range tiers {
 			part := min(total, tier[0])
-			reserved, total = reserved+part*tier[1]/10000, total-part
+			reserved = reserved + part*tier[1]/10000
+			total = total - part
 		}
 		return reserved
 	}

@@ -124,7 +124,8 @@ func (w *network) take(wanted string) (netip.Prefix, error) {
 	block = block.Masked()
 	if strings.HasPrefix(wanted, "/") {
 		var found bool
-		if block, found = w.firstFree(block.Bits(), firstPodAddress, neverForPods); !found {
+		block, found = w.firstFree(block.Bits(), firstPodAddress, neverForPods)
+		if !found {
 			return block, rest.Invalid("The network %q does not have available private IP space to reserve a %s block.", path.Base(w.path), wanted)
 		}
 	}
@@ -171,7 +172,8 @@ func (w *network) firstFree(bits int, from netip.Addr, avoid []netip.Prefix) (ne
 		block := netip.PrefixFrom(netip.AddrFrom4(address), bits)
 		obstacle, blocked := w.overlap(block)
 		if at := slices.IndexFunc(avoid, block.Overlaps); at >= 0 {
-			obstacle, blocked = avoid[at], true
+			obstacle = avoid[at]
+			blocked = true
 		}
 		if !blocked {
 			return block, true

@@ -19,7 +19,8 @@ var taintEffects = map[pb.NodeTaint_Effect]corev1.TaintEffect{
 
 // node returns the Node that an instance registers.
 func (g *group) node(name string) *corev1.Node {
-	state, instance := g.pool.state, g.instances[name]
+	state := g.pool.state
+	instance := g.instances[name]
 	machine, _ := findMachine(instance.machineType) // checkPool refuses an unknown type
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: g.nodeLabels(name, machine)},
@@ -61,7 +62,8 @@ func ephemeralStorage(diskGiB int32) (capacity, allocatable resource.Quantity) {
 
 func (g *group) nodeLabels(name string, machine machine) map[string]string {
 	config := g.pool.state.Config
-	system, distribution := "linux", strings.ToLower(strings.Split(config.ImageType, "_")[0])
+	system := "linux"
+	distribution := strings.ToLower(strings.Split(config.ImageType, "_")[0])
 	if distribution == "windows" {
 		system = distribution
 	}

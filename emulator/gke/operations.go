@@ -67,10 +67,12 @@ func (op *operation) then(step func()) *operation {
 func (op *operation) finish(cause *pb.StatusCondition) {
 	c := op.cluster
 	op.ended = time.Now()
-	op.state.Status, op.state.EndTime = pb.Operation_DONE, op.ended.UTC().Format(time.RFC3339Nano)
+	op.state.Status = pb.Operation_DONE
+	op.state.EndTime = op.ended.UTC().Format(time.RFC3339Nano)
 	if cause != nil {
 		op.state.Error = &status.Status{Code: int32(cause.CanonicalCode), Message: cause.Message}
-		op.state.StatusMessage, op.state.Detail = cause.Message, cause.Message
+		op.state.StatusMessage = cause.Message
+		op.state.Detail = cause.Message
 		if op.pool != nil {
 			op.state.NodepoolConditions = []*pb.StatusCondition{cause}
 		} else {
@@ -79,7 +81,9 @@ func (op *operation) finish(cause *pb.StatusCondition) {
 	}
 	c.running = slices.DeleteFunc(c.running, func(other *operation) bool { return other == op })
 	c.changed()
-	op.json, op.cluster, op.pool = jsonCache{}, nil, nil // or it would keep a deleted cluster in memory
+	op.json = jsonCache{}
+	op.cluster = nil
+	op.pool = nil // or it would keep a deleted cluster in memory
 	c.project.finished = append(c.project.finished, op)
 	c.project.expireOperations()
 	if next := op.next; next != nil {

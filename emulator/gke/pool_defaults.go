@@ -47,8 +47,11 @@ func put(m *map[string]string, key, value string) {
 
 // fillNewPool sets what is decided once, at creation.
 func (c *cluster) fillNewPool(np *pb.NodePool, siblings []*pb.NodePool) {
-	np.SelfLink, np.Status = c.state.SelfLink+"/nodePools/"+np.Name, pb.NodePool_PROVISIONING
-	np.InstanceGroupUrls, np.Conditions, np.StatusMessage = nil, nil, ""
+	np.SelfLink = c.state.SelfLink + "/nodePools/" + np.Name
+	np.Status = pb.NodePool_PROVISIONING
+	np.InstanceGroupUrls = nil
+	np.Conditions = nil
+	np.StatusMessage = ""
 	if len(np.Locations) == 0 {
 		np.Locations = slices.Clone(c.state.Locations)
 	}
@@ -119,7 +122,8 @@ func (c *cluster) fillPool(np *pb.NodePool, earlier *pb.NodeConfig) {
 	disk := ensure(&config.BootDisk)
 	config.DiskSizeGb = cmp.Or(config.DiskSizeGb, int32(disk.SizeGb), 100)
 	config.DiskType = cmp.Or(config.DiskType, disk.DiskType, machine.defaultDisk())
-	disk.SizeGb, disk.DiskType = int64(config.DiskSizeGb), config.DiskType
+	disk.SizeGb = int64(config.DiskSizeGb)
+	disk.DiskType = config.DiskType
 	config.ImageType = strings.ToUpper(cmp.Or(config.ImageType, defaultImageType))
 	if system := strings.ToLower(strings.Split(config.ImageType, "_")[0]); system != "custom" {
 		name := fmt.Sprintf("gke-%s-%s", strings.ReplaceAll(np.Version, ".", ""), system)

@@ -44,7 +44,12 @@ func updateNodePool(np *pool, u *pb.UpdateNodePoolRequest) (*operation, error) {
 	if err := checkEtag(u.Etag, np.state.Etag); err != nil {
 		return nil, err
 	}
-	u.ProjectId, u.Zone, u.ClusterId, u.NodePoolId, u.Name, u.Etag = "", "", "", "", "", ""
+	u.ProjectId = ""
+	u.Zone = ""
+	u.ClusterId = ""
+	u.NodePoolId = ""
+	u.Name = ""
+	u.Etag = ""
 	fields := setFields(u)
 	if len(fields) == 0 {
 		return nil, rest.Invalid("At least one of ['node_version', 'image_type', 'updated_node_pool', 'locations', " +
@@ -52,7 +57,8 @@ func updateNodePool(np *pool, u *pb.UpdateNodePoolRequest) (*operation, error) {
 	}
 	if u.NodeVersion != "" && u.NodeVersion != np.state.Version {
 		var err error
-		if u.NodeVersion, err = np.cluster.project.catalog().nodeVersion(np.cluster, u.NodeVersion); err != nil {
+		u.NodeVersion, err = np.cluster.project.catalog().nodeVersion(np.cluster, u.NodeVersion)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +115,9 @@ func (np *pool) update(kind pb.Operation_Type, edit func(*pb.NodePool) error, ca
 	}
 	op := c.begin(kind, np)
 	return op.then(func() {
-		state.Status, state.StatusMessage, state.Conditions = np.state.Status, np.state.StatusMessage, np.state.Conditions
+		state.Status = np.state.Status
+		state.StatusMessage = np.state.StatusMessage
+		state.Conditions = np.state.Conditions
 		np.state = state
 		c.changed()
 		carryOut(op)

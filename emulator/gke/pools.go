@@ -87,7 +87,8 @@ func (c *cluster) newPool(state *pb.NodePool, siblings []*pb.NodePool) (*pool, e
 		return nil, rest.Invalid("Node label %q is reserved for gke sandbox.", sandboxKey)
 	}
 	var err error
-	if state.Version, err = c.project.catalog().nodeVersion(c, cmp.Or(state.Version, c.state.CurrentEmulatedVersion)); err != nil {
+	state.Version, err = c.project.catalog().nodeVersion(c, cmp.Or(state.Version, c.state.CurrentEmulatedVersion))
+	if err != nil {
 		return nil, err
 	}
 	if emulated := c.state.CurrentEmulatedVersion; emulated != "" && compareVersions(minorName(state.Version), emulated) > 0 {

@@ -38,13 +38,18 @@ func (n *networks) placeCluster(c *pb.Cluster) error {
 	if err != nil {
 		return err
 	}
-	c.ClusterIpv4Cidr, policy.ClusterIpv4Cidr, policy.ClusterIpv4CidrBlock = pods.String(), pods.String(), pods.String()
-	c.ServicesIpv4Cidr, policy.ServicesIpv4Cidr, policy.ServicesIpv4CidrBlock = services.String(), services.String(), services.String()
+	c.ClusterIpv4Cidr = pods.String()
+	policy.ClusterIpv4Cidr = pods.String()
+	policy.ClusterIpv4CidrBlock = pods.String()
+	c.ServicesIpv4Cidr = services.String()
+	policy.ServicesIpv4Cidr = services.String()
+	policy.ServicesIpv4CidrBlock = services.String()
 	return a.controlPlaneRange()
 }
 
 func (a *addressing) findSubnet() (err error) {
-	config, policy := a.cluster.NetworkConfig, a.cluster.IpAllocationPolicy
+	config := a.cluster.NetworkConfig
+	policy := a.cluster.IpAllocationPolicy
 	in := a.network(config.Network)
 	switch {
 	case in == nil:
@@ -161,7 +166,8 @@ func (a *addressing) namedRange(use, name string) (netip.Prefix, error) {
 func (n *networks) placePool(c *pb.Cluster, config *pb.NodeNetworkConfig) (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	policy, primary := c.IpAllocationPolicy, c.NetworkConfig.Subnetwork
+	policy := c.IpAllocationPolicy
+	primary := c.NetworkConfig.Subnetwork
 	config.Subnetwork = computePath(cmp.Or(config.Subnetwork, primary), path.Dir(primary)+"/")
 	usualRange := policy.ClusterSecondaryRangeName
 	if config.Subnetwork != primary {
@@ -178,7 +184,8 @@ func (n *networks) placePool(c *pb.Cluster, config *pb.NodeNetworkConfig) (err e
 		return nil
 	}
 	a := addressing{networks: n, cluster: c, owner: c.Id}
-	if a.subnet, err = n.subnet(n.network(c.NetworkConfig.Network), config.Subnetwork); err != nil {
+	a.subnet, err = n.subnet(n.network(c.NetworkConfig.Network), config.Subnetwork)
+	if err != nil {
 		return err
 	}
 	var block netip.Prefix

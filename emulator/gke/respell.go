@@ -40,7 +40,8 @@ func (f *Faults) hash(text string) uint64 {
 
 func (f *Faults) respellFields(message protoreflect.Message) {
 	for _, field := range setFields(message.Interface()) {
-		value, picked := message.Get(field), f.hash(string(field.Name()))%2 == 0
+		value := message.Get(field)
+		picked := f.hash(string(field.Name()))%2 == 0
 		switch {
 		case field.IsMap():
 			if picked && field.MapValue().Kind() == protoreflect.StringKind {

@@ -51,7 +51,8 @@ func checkSize(perZone int32) error {
 
 // checkQuota refuses more CPUs than the region has left.
 func (c *cluster) checkQuota(more int) error {
-	p, region := c.project, regionOf(c.state.Location)
+	p := c.project
+	region := regionOf(c.state.Location)
 	limit, limited := p.faults().CPUQuota[region]
 	available := max(limit-p.cpus[region], 0)
 	if !limited || more <= available {
@@ -132,7 +133,8 @@ func checkResourceLabels(labels map[string]string) error {
 
 // checkPool validates a filled-in pool.
 func (c *cluster) checkPool(np *pb.NodePool) error {
-	config, settings := np.Config, np.UpgradeSettings
+	config := np.Config
+	settings := np.UpgradeSettings
 	swap := config.LinuxNodeConfig.GetSwapConfig()
 	_, known := findMachine(config.MachineType)
 	switch {
@@ -197,7 +199,8 @@ func checkAutoscaling(a *pb.NodePoolAutoscaling, master string) error {
 		return nil
 	}
 	total := a.TotalMinNodeCount != 0 || a.TotalMaxNodeCount != 0
-	least, most := a.MinNodeCount+a.TotalMinNodeCount, a.MaxNodeCount+a.TotalMaxNodeCount
+	least := a.MinNodeCount + a.TotalMinNodeCount
+	most := a.MaxNodeCount + a.TotalMaxNodeCount
 	switch {
 	case a.LocationPolicy != pb.NodePoolAutoscaling_LOCATION_POLICY_UNSPECIFIED && !atLeast(master, autoscalingGate):
 		return rest.Invalid("Location policy cannot be set for nodepools in clusters that does not support the feature.")
@@ -212,7 +215,8 @@ func checkAutoscaling(a *pb.NodePoolAutoscaling, master string) error {
 }
 
 func (c *cluster) checkManagement(state *pb.Cluster, np *pb.NodePool) error {
-	channel, management := state.ReleaseChannel.GetChannel(), np.Management
+	channel := state.ReleaseChannel.GetChannel()
+	management := np.Management
 	switch {
 	case !c.project.faults().RequireAutoUpgrade || channel == pb.ReleaseChannel_UNSPECIFIED:
 		return nil

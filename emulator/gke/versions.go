@@ -56,7 +56,8 @@ func numbers(version string) (parts [4]int) {
 }
 
 func compareVersions(a, b string) int {
-	x, y := numbers(a), numbers(b)
+	x := numbers(a)
+	y := numbers(b)
 	return slices.Compare(x[:], y[:])
 }
 
@@ -136,7 +137,8 @@ func (all catalog) chooseVersion(c *pb.Cluster) error {
 		c.ReleaseChannel = &pb.ReleaseChannel{Channel: all.channelFor(c.InitialClusterVersion)}
 	}
 	version, err := all.masterVersion(c.ReleaseChannel.Channel, c.InitialClusterVersion)
-	c.InitialClusterVersion, c.CurrentMasterVersion = version, version
+	c.InitialClusterVersion = version
+	c.CurrentMasterVersion = version
 	return err
 }
 

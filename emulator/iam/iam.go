@@ -146,7 +146,8 @@ func (a *API) deleteAccount(found *account, _ *rest.Request) (any, error) {
 		for _, binding := range policy.Bindings {
 			if at := slices.Index(binding.Members, member); at >= 0 {
 				binding.Members[at] = deletedMember(member, found.UniqueID)
-				policy.Etag, a.policies[owner] = a.newEtag(), policy
+				policy.Etag = a.newEtag()
+				a.policies[owner] = policy
 			}
 		}
 	}

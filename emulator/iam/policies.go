@@ -55,7 +55,9 @@ func (a *API) getPolicy(owner string, r *rest.Request) (any, error) {
 	for _, binding := range policy.Bindings {
 		if binding.Condition != nil {
 			sum := sha256.Sum256([]byte(binding.Condition.Title + binding.Condition.Expression))
-			binding.Role, binding.Condition, policy.Version = fmt.Sprintf("%s_withcond_%x", binding.Role, sum[:10]), nil, 1
+			binding.Role = fmt.Sprintf("%s_withcond_%x", binding.Role, sum[:10])
+			binding.Condition = nil
+			policy.Version = 1
 		}
 	}
 	return policy, nil
@@ -66,7 +68,8 @@ func (a *API) setPolicy(owner string, r *rest.Request) (any, error) {
 	if err := r.Decode(request); err != nil {
 		return nil, err
 	}
-	policy, old := request.Policy, a.policy(owner)
+	policy := request.Policy
+	old := a.policy(owner)
 	switch {
 	case policy == nil:
 		return nil, rest.Invalid("The request must contain a policy.")
@@ -89,10 +92,12 @@ func (a *API) setPolicy(owner string, r *rest.Request) (any, error) {
 	if !slices.Contains(request.UpdateMask.GetPaths(), "audit_configs") {
 		policy.AuditConfigs = old.AuditConfigs
 	}
-	if policy.Version = 1; hasConditions(policy) {
+	policy.Version = 1
+	if hasConditions(policy) {
 		policy.Version = conditionsVersion
 	}
-	policy.Etag, a.policies[owner] = a.newEtag(), policy
+	policy.Etag = a.newEtag()
+	a.policies[owner] = policy
 	return policy, nil
 }
 
@@ -126,7 +131,8 @@ func mergeBindings(bindings []*iampb.Binding) (merged []*iampb.Binding) {
 		if same := byKey[key]; same != nil {
 			same.Members = append(same.Members, binding.Members...)
 		} else if len(binding.Members) > 0 {
-			byKey[key], merged = binding, append(merged, binding)
+			byKey[key] = binding
+			merged = append(merged, binding)
 		}
 	}
 	for _, binding := range merged {

@@ -48,7 +48,8 @@ func (a *API) createRole(r *rest.Request) (any, error) {
 		return nil, err
 	}
 	role := request.Role
-	role.Name, role.Deleted = r.Resource+"/"+request.RoleID, false
+	role.Name = r.Resource + "/" + request.RoleID
+	role.Deleted = false
 	switch existing := a.roles[role.Name]; {
 	case !roleIDPattern.MatchString(request.RoleID):
 		return nil, rest.Invalid("The role id %s is invalid. It doesn't match pattern \"[a-zA-Z0-9_\\.]{3,64}\".", request.RoleID)

@@ -108,7 +108,8 @@ func (c *Cluster) syncAutoneg(k key) {
 
 // register starts the patches that take the backend services from one status to another.
 func (c *Cluster) register(done, intent autonegStatus) (wrote bool, failure error) {
-	before, after := done.backends(c.id.Project), intent.backends(c.id.Project)
+	before := done.backends(c.id.Project)
+	after := intent.backends(c.id.Project)
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
@@ -130,7 +131,8 @@ func (c *Cluster) register(done, intent autonegStatus) (wrote bool, failure erro
 // editBackends reports whether autoneg would send the service, which it does while a capacity
 // differs from its own even if it then leaves that as it is.
 func editBackends(service *computepb.BackendService, before, after []*computepb.Backend, syncCapacity bool) bool {
-	had, wants := &computepb.BackendService{Backends: before}, &computepb.BackendService{Backends: after}
+	had := &computepb.BackendService{Backends: before}
+	wants := &computepb.BackendService{Backends: after}
 	count := len(service.Backends)
 	service.Backends = slices.DeleteFunc(service.Backends, func(b *computepb.Backend) bool {
 		return compute.FindBackend(had, b.GetGroup()) != nil && compute.FindBackend(wants, b.GetGroup()) == nil
@@ -142,12 +144,15 @@ func editBackends(service *computepb.BackendService, before, after []*computepb.
 	for _, wanted := range after {
 		found := compute.FindBackend(service, wanted.GetGroup())
 		if found == nil {
-			service.Backends, differs = append(service.Backends, wanted), true
+			service.Backends = append(service.Backends, wanted)
+			differs = true
 			continue
 		}
 		original := proto.CloneOf(found)
-		found.BalancingMode, found.CustomMetrics = wanted.BalancingMode, wanted.CustomMetrics
-		found.MaxRatePerEndpoint, found.MaxConnectionsPerEndpoint = wanted.MaxRatePerEndpoint, wanted.MaxConnectionsPerEndpoint
+		found.BalancingMode = wanted.BalancingMode
+		found.CustomMetrics = wanted.CustomMetrics
+		found.MaxRatePerEndpoint = wanted.MaxRatePerEndpoint
+		found.MaxConnectionsPerEndpoint = wanted.MaxConnectionsPerEndpoint
 		differs = differs || !proto.Equal(original, found) || found.GetCapacityScaler() != wanted.GetCapacityScaler()
 		if syncCapacity {
 			found.CapacityScaler = wanted.CapacityScaler
@@ -167,7 +172,8 @@ func omitZeroCapacities(service *computepb.BackendService) {
 }
 
 func (c *Cluster) finishAutoneg(s *corev1.Service, r *registration, intent autonegStatus, err error) {
-	again, wait := task{kind: autonegTask, key: apiserver.KeyOf(s)}, c.fleet.options.AutonegPeriod
+	again := task{kind: autonegTask, key: apiserver.KeyOf(s)}
+	wait := c.fleet.options.AutonegPeriod
 	if err != nil {
 		c.record(s, corev1.EventTypeWarning, "BackendError", err.Error())
 		r.backoff = min(wait, max(firstBackoff, 2*r.backoff))
@@ -188,10 +194,13 @@ func (c *Cluster) writeAutonegStatus(reconciled *corev1.Service, intent autonegS
 	if stored == nil || stored.UID != reconciled.UID {
 		return
 	}
-	next, reason, message := stored.DeepCopy(), "Sync", "Synced NEGs as backends of their backend services"
+	next := stored.DeepCopy()
+	reason := "Sync"
+	message := "Synced NEGs as backends of their backend services"
 	next.Annotations = with(next.Annotations, autonegStatusAnnotation, encode(intent))
 	if reconciled.DeletionTimestamp != nil {
-		reason, message = "Delete", "Deregistered NEGs from their backend services"
+		reason = "Delete"
+		message = "Deregistered NEGs from their backend services"
 		delete(next.Annotations, autonegStatusAnnotation)
 		next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == autonegFinalizer })
 	} else if !slices.Contains(next.Finalizers, autonegFinalizer) {

@@ -160,9 +160,11 @@ func (config backendConfig) backend(group string) *computepb.Backend {
 				&computepb.BackendCustomMetric{Name: &metric.Name, DryRun: &metric.DryRun, MaxUtilization: new(float32(metric.MaxUtilization))})
 		}
 	case config.Rate > 0:
-		backend.BalancingMode, backend.MaxRatePerEndpoint = new("RATE"), new(float32(config.Rate))
+		backend.BalancingMode = new("RATE")
+		backend.MaxRatePerEndpoint = new(float32(config.Rate))
 	default:
-		backend.BalancingMode, backend.MaxConnectionsPerEndpoint = new("CONNECTION"), new(int32(config.Connections))
+		backend.BalancingMode = new("CONNECTION")
+		backend.MaxConnectionsPerEndpoint = new(int32(config.Connections))
 	}
 	return backend
 }

@@ -48,7 +48,8 @@ func (b *budget) wait(p *pod) {
 	if !p.healthy() {
 		b.waitingUnready = append(b.waitingUnready, p)
 	} else if !b.isWaiting[p] {
-		b.waiting, b.isWaiting[p] = append(b.waiting, p), true
+		b.waiting = append(b.waiting, p)
+		b.isWaiting[p] = true
 	}
 }
 
@@ -74,7 +75,8 @@ func (c *Cluster) budgetChanged(k key, before, after *policyv1.PodDisruptionBudg
 }
 
 func (c *Cluster) syncBudget(k key) {
-	b, stored := c.budgets.get(k), apiserver.Get[*policyv1.PodDisruptionBudget](c.store, k)
+	b := c.budgets.get(k)
+	stored := apiserver.Get[*policyv1.PodDisruptionBudget](c.store, k)
 	if b == nil || b.lagging {
 		return
 	}
@@ -83,12 +85,16 @@ func (c *Cluster) syncBudget(k key) {
 		Reason: policyv1.InsufficientPodsReason, ObservedGeneration: stored.Generation, LastTransitionTime: apiserver.Now()}
 	healthy := b.healthy - c.listDisrupted(b, &status)
 	if expected, desired, err := c.expectations(b, stored.Spec); err != nil {
-		condition.Reason, condition.Message = policyv1.SyncFailedReason, err.Error()
+		condition.Reason = policyv1.SyncFailedReason
+		condition.Message = err.Error()
 	} else {
-		status.ExpectedPods, status.DesiredHealthy, status.CurrentHealthy = expected, desired, healthy
+		status.ExpectedPods = expected
+		status.DesiredHealthy = desired
+		status.CurrentHealthy = healthy
 		if expected > 0 && healthy > desired {
 			status.DisruptionsAllowed = healthy - desired
-			condition.Status, condition.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
+			condition.Status = metav1.ConditionTrue
+			condition.Reason = policyv1.SufficientPodsReason
 		}
 	}
 	meta.SetStatusCondition(&status.Conditions, condition)
@@ -116,7 +122,8 @@ func (c *Cluster) listDisrupted(b *budget, status *policyv1.PodDisruptionBudgetS
 		if status.DisruptedPods == nil {
 			status.DisruptedPods = map[string]metav1.Time{}
 		}
-		if status.DisruptedPods[p.Name] = since; p.healthy() {
+		status.DisruptedPods[p.Name] = since
+		if p.healthy() {
 			healthy++
 		}
 	}
@@ -148,7 +155,8 @@ func (c *Cluster) expectations(b *budget, spec policyv1.PodDisruptionBudgetSpec)
 		desired = max(0, expected-scaled(spec.MaxUnavailable, expected, true))
 	case spec.MinAvailable == nil:
 	case spec.MinAvailable.Type == intstr.Int:
-		expected, desired = b.pods, spec.MinAvailable.IntVal
+		expected = b.pods
+		desired = spec.MinAvailable.IntVal
 	default:
 		expected, err = c.expectedScale(b)
 		desired = scaled(spec.MinAvailable, expected, true)
@@ -182,7 +190,8 @@ func (c *Cluster) expectedScale(b *budget) (total int32, err error) {
 		if deployment := apiserver.Get[*appsv1.Deployment](c.store, k); deployment == nil {
 			total += *set.Spec.Replicas
 		} else if !counted[k] {
-			total, counted[k] = total+*deployment.Spec.Replicas, true
+			total = total + *deployment.Spec.Replicas
+			counted[k] = true
 		}
 	}
 	return total, nil

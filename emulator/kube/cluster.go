@@ -327,7 +327,8 @@ func (c *Cluster) record(about object, eventType, reason, message string) {
 	k := key{Namespace: about.GetNamespace(), Name: fmt.Sprintf("%s.%08x", about.GetName(), crc32.ChecksumIEEE([]byte(reason+message)))}
 	if earlier := apiserver.Get[*corev1.Event](c.store, k); earlier != nil {
 		again := apiserver.Edit(earlier)
-		again.Count, again.LastTimestamp = again.Count+1, apiserver.Now()
+		again.Count = again.Count + 1
+		again.LastTimestamp = apiserver.Now()
 		c.store.Put(again)
 		return
 	}

@@ -25,7 +25,9 @@ func (c *Cluster) syncDaemonSet(k key) {
 			c.enqueue(task{kind: daemonPodTask, key: k, node: name})
 		}
 	}
-	f, desired, next := c.family(set.UID), int32(len(c.daemons[k])), apiserver.Edit(set)
+	f := c.family(set.UID)
+	desired := int32(len(c.daemons[k]))
+	next := apiserver.Edit(set)
 	putStatus(c, next, &next.Status, appsv1.DaemonSetStatus{ObservedGeneration: set.Generation,
 		DesiredNumberScheduled: desired, CurrentNumberScheduled: f.active, UpdatedNumberScheduled: f.active,
 		NumberReady: f.ready, NumberAvailable: f.ready, NumberUnavailable: max(0, desired-f.ready)})
@@ -33,7 +35,8 @@ func (c *Cluster) syncDaemonSet(k key) {
 
 // syncDaemonPod gives one node the DaemonSet's pod, or takes it away.
 func (c *Cluster) syncDaemonPod(k key, nodeName string) {
-	set, n := apiserver.Get[*appsv1.DaemonSet](c.store, k), c.nodes[nodeName]
+	set := apiserver.Get[*appsv1.DaemonSet](c.store, k)
+	n := c.nodes[nodeName]
 	if set == nil || c.daemons[k] == nil {
 		return
 	}

@@ -93,7 +93,8 @@ func (f *Fleet) Serving(name string) *Cluster {
 }
 
 func newRelease(w Workload, project string) (*release, error) {
-	w.Namespace, w.Replicas = cmp.Or(w.Namespace, metav1.NamespaceDefault), cmp.Or(w.Replicas, 1)
+	w.Namespace = cmp.Or(w.Namespace, metav1.NamespaceDefault)
+	w.Replicas = cmp.Or(w.Replicas, 1)
 	objects, err := w.manifests()
 	if err := cmp.Or(err, w.checkRegion()); err != nil {
 		return nil, err
@@ -276,7 +277,8 @@ func (c *Cluster) attachGroups(k key) {
 
 // attachOwedGroups also does for a new workload what its owner would, in the moment that its NEGs appear.
 func (c *Cluster) attachOwedGroups(k key) {
-	w, s := c.workloads[k], apiserver.Get[*corev1.Service](c.store, k)
+	w := c.workloads[k]
+	s := apiserver.Get[*corev1.Service](c.store, k)
 	if w == nil || s == nil || len(w.unattached) == 0 {
 		return
 	}
@@ -293,7 +295,8 @@ func (c *Cluster) attachOwedGroups(k key) {
 			c.timers.After(negDelay, func() { c.attachOwedGroups(k) })
 			continue
 		}
-		if delete(w.unattached, path); err != nil {
+		delete(w.unattached, path)
+		if err != nil {
 			c.record(s, corev1.EventTypeWarning, "BackendError", err.Error())
 		}
 	}
@@ -308,7 +311,8 @@ func (c *Cluster) syncWorkload(w *workload) {
 	}
 	w.loaded = true
 	if !w.stats.WasFullyReady {
-		w.stats.WasFullyReady, w.stats.LowestReady = true, w.Replicas
+		w.stats.WasFullyReady = true
+		w.stats.LowestReady = w.Replicas
 	}
 	for path := range w.protocols {
 		c.compute.SetDemand(path, w.source(), w.promised())

@@ -28,14 +28,18 @@ func revision(set *appsv1.ReplicaSet) int {
 }
 
 func (c *Cluster) rollout(d *appsv1.Deployment) rollout {
-	r, hash := rollout{Deployment: d}, templateHash(&d.Spec.Template)
+	r := rollout{Deployment: d}
+	hash := templateHash(&d.Spec.Template)
 	for _, set := range apiserver.Dependents[*appsv1.ReplicaSet](c.store, d.UID) {
 		f := c.family(set.UID)
-		r.asked, r.active, r.ready = r.asked+*set.Spec.Replicas, r.active+f.active, r.ready+f.ready
+		r.asked = r.asked + *set.Spec.Replicas
+		r.active = r.active + f.active
+		r.ready = r.ready + f.ready
 		if set.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == hash {
 			r.current = set
 		} else {
-			r.old, r.oldPods = append(r.old, set), r.oldPods+f.total
+			r.old = append(r.old, set)
+			r.oldPods = r.oldPods + f.total
 		}
 	}
 	slices.SortFunc(r.old, func(a, b *appsv1.ReplicaSet) int { return revision(a) - revision(b) })
@@ -48,7 +52,8 @@ func (r rollout) limits() (surge, unavailable int32) {
 	if r.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return 0, 0
 	}
-	surge, unavailable = scaled(rolling.MaxSurge, *r.Spec.Replicas, true), scaled(rolling.MaxUnavailable, *r.Spec.Replicas, false)
+	surge = scaled(rolling.MaxSurge, *r.Spec.Replicas, true)
+	unavailable = scaled(rolling.MaxUnavailable, *r.Spec.Replicas, false)
 	if surge == 0 && unavailable == 0 {
 		unavailable = 1
 	}
@@ -86,8 +91,11 @@ func (c *Cluster) syncDeployment(k key) {
 
 func newReplicaSet(r rollout) *appsv1.ReplicaSet {
 	const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
-	hash, template, selector := templateHash(&r.Spec.Template), r.Spec.Template, *r.Spec.Selector
-	template.Labels, selector.MatchLabels = with(template.Labels, hashLabel, hash), with(selector.MatchLabels, hashLabel, hash)
+	hash := templateHash(&r.Spec.Template)
+	template := r.Spec.Template
+	selector := *r.Spec.Selector
+	template.Labels = with(template.Labels, hashLabel, hash)
+	selector.MatchLabels = with(selector.MatchLabels, hashLabel, hash)
 	latest := 0
 	if len(r.old) > 0 {
 		latest = revision(r.old[len(r.old)-1])
@@ -102,7 +110,8 @@ func newReplicaSet(r rollout) *appsv1.ReplicaSet {
 func (c *Cluster) scale(set *appsv1.ReplicaSet, replicas int32) {
 	if *set.Spec.Replicas != replicas {
 		next := apiserver.Edit(set)
-		next.Spec.Replicas, next.Generation = &replicas, set.Generation+1
+		next.Spec.Replicas = &replicas
+		next.Generation = set.Generation + 1
 		c.store.Put(next)
 	}
 }
@@ -122,7 +131,8 @@ func (c *Cluster) scalePaused(r rollout) {
 }
 
 func (c *Cluster) roll(r rollout) {
-	wanted, have := *r.Spec.Replicas, *r.current.Spec.Replicas
+	wanted := *r.Spec.Replicas
+	have := *r.current.Spec.Replicas
 	surge, unavailable := r.limits()
 	if target := min(wanted, have+max(0, wanted+surge-r.asked)); target != have {
 		c.scale(r.current, target)

@@ -48,7 +48,8 @@ func issue(template, parent *x509.Certificate, parentKey any) (tls.Certificate, 
 		return tls.Certificate{}, err
 	}
 	if parent == nil {
-		parent, parentKey = template, private
+		parent = template
+		parentKey = private
 	}
 	template.NotBefore = time.Date(1999, time.January, 1, 0, 0, 0, 0, time.UTC)
 	template.NotAfter = template.NotBefore.AddDate(200, 0, 0)

@@ -26,7 +26,8 @@ func (c *Cluster) evict(k key, options metav1.DeleteOptions) error {
 	if err != nil {
 		return err
 	}
-	trial, dryRun := options, len(options.DryRun) > 0
+	trial := options
+	dryRun := len(options.DryRun) > 0
 	trial.DryRun = []string{metav1.DryRunAll}
 	err = c.store.Delete(apiserver.Pods, k, trial)
 	if spent != nil && !dryRun {
@@ -61,7 +62,8 @@ func (c *Cluster) budgetToSpend(p *pod) (*policyv1.PodDisruptionBudget, error) {
 			Message: "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."}}
 	}
 	stored := apiserver.Get[*policyv1.PodDisruptionBudget](c.store, p.budgets[0].key)
-	status, policy := stored.Status, stored.Spec.UnhealthyPodEvictionPolicy
+	status := stored.Status
+	policy := stored.Spec.UnhealthyPodEvictionPolicy
 	switch {
 	case !p.healthy() && policy != nil && *policy == policyv1.AlwaysAllow,
 		!p.healthy() && status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy:

@@ -33,7 +33,8 @@ type PodFault struct {
 
 // SetFaults replaces the fleet's faults. What a dropped fault broke or held back recovers.
 func (f *Fleet) SetFaults(faults Faults) {
-	faults.NeverReady, faults.Unreachable = slices.Clone(faults.NeverReady), slices.Clone(faults.Unreachable)
+	faults.NeverReady = slices.Clone(faults.NeverReady)
+	faults.Unreachable = slices.Clone(faults.Unreachable)
 	faults.EvictionWebhooks = slices.Clone(faults.EvictionWebhooks)
 	for i, fault := range faults.NeverReady {
 		faults.NeverReady[i].NodeLabels = maps.Clone(fault.NodeLabels)
@@ -63,12 +64,14 @@ func (f *Faults) reachable(cluster string) bool {
 }
 
 func (f *Faults) podHealth(cluster string, p *pod, n *node) (probesPass, serves bool) {
-	probesPass, serves = true, true
+	probesPass = true
+	serves = true
 	for _, fault := range f.NeverReady {
 		if (fault.Running || !p.proven) && (fault.Cluster == "" || fault.Cluster == cluster) &&
 			(fault.Workload == "" || fault.Workload == p.workload().Name) &&
 			labels.ValidatedSetSelector(fault.NodeLabels).Matches(labels.Set(n.Labels)) {
-			probesPass, serves = probesPass && fault.BalancerOnly, false
+			probesPass = probesPass && fault.BalancerOnly
+			serves = false
 		}
 	}
 	return probesPass, serves

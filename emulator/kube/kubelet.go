@@ -24,7 +24,8 @@ func (c *Cluster) runPod(p *pod, n *node) {
 		p.next = c.timers.After(c.fleet.options.PodStartTime, func() {
 			p.stage = running
 			started := apiserver.Edit(p.Pod)
-			started.Status.Phase, started.Status.StartTime = corev1.PodRunning, new(apiserver.Now())
+			started.Status.Phase = corev1.PodRunning
+			started.Status.StartTime = new(apiserver.Now())
 			started.Status.PodIP = c.fleet.nextPodIP()
 			started.Status.PodIPs = []corev1.PodIP{{IP: started.Status.PodIP}}
 			setCondition(started, corev1.PodInitialized, true, "", "")

@@ -56,7 +56,8 @@ func (p *pod) wantedEndpoints(n *node) map[*zonalGroup]int32 {
 	wanted := map[*zonalGroup]int32{}
 	for _, s := range p.services {
 		for _, groups := range s.ports {
-			group, port := groups.zones[n.zone()], targetPort(p.Pod, groups.port.TargetPort)
+			group := groups.zones[n.zone()]
+			port := targetPort(p.Pod, groups.port.TargetPort)
 			if group != nil && port != 0 {
 				wanted[group] = port
 			}

@@ -220,7 +220,8 @@ func (c *Cluster) ensureGroups(s *service, groups *portGroups) (failure error) {
 		if err != nil {
 			failure = err
 		} else if created || groups.zones[zone] == nil {
-			groups.zones[zone], grew = &zonalGroup{path}, true
+			groups.zones[zone] = &zonalGroup{path}
+			grew = true
 		}
 	}
 	if grew {
@@ -243,7 +244,8 @@ func (c *Cluster) enqueueSelected(s *service) {
 func (c *Cluster) publishGroups(s *service, groups *portGroups, state string) {
 	var status apiserver.ServiceNEGStatus
 	for _, zone := range slices.Sorted(maps.Keys(groups.zones)) {
-		path, byNodes := groups.zones[zone].path, "INACTIVE"
+		path := groups.zones[zone].path
+		byNodes := "INACTIVE"
 		if c.negZones[zone] > 0 {
 			byNodes = "ACTIVE"
 		}

@@ -170,7 +170,8 @@ func (c *Cluster) DrainNodes(names []string, done func()) {
 }
 
 func (d *drain) nodeDone() {
-	if d.remaining--; d.remaining == 0 {
+	d.remaining--
+	if d.remaining == 0 {
 		d.deadline.Stop()
 		go d.done()
 	}
@@ -206,7 +207,8 @@ func (c *Cluster) nodeChanged(name string, stored *corev1.Node) {
 		delete(c.nodes, name)
 		n.finishDrains()
 	} else {
-		n.Node, n.allocatable = stored, amountsOf(stored.Status.Allocatable)
+		n.Node = stored
+		n.allocatable = amountsOf(stored.Status.Allocatable)
 		if n.countsForBalancers() {
 			tally(c.negZones, n.zone(), 1)
 		}

@@ -191,7 +191,8 @@ func (c *Cluster) countInFamily(owner types.UID, p *pod, delta, healthy int32) {
 }
 
 func tally[K comparable](counts map[K]int, k K, delta int) {
-	if counts[k] += delta; counts[k] == 0 {
+	counts[k] += delta
+	if counts[k] == 0 {
 		delete(counts, k)
 	}
 }

@@ -74,7 +74,8 @@ func (c *Cluster) syncReplicaSet(k key) {
 			c.store.Discard(p.Pod, nil)
 		}
 	}
-	f, next := c.family(set.UID), apiserver.Edit(set)
+	f := c.family(set.UID)
+	next := apiserver.Edit(set)
 	if f.total == 0 {
 		c.enqueueController(set, "") // Recreate waits for the last pod to exit, which status does not show.
 	}

@@ -57,14 +57,17 @@ func (n *node) full() bool { return int64(n.podCount)*1000 >= n.allocatable[core
 func (n *node) leaveRing() {
 	if r := n.ring; r != nil {
 		last := r.nodes[len(r.nodes)-1]
-		r.nodes[n.slot], last.slot = last, n.slot
-		r.nodes, n.ring = r.nodes[:len(r.nodes)-1], nil
+		r.nodes[n.slot] = last
+		last.slot = n.slot
+		r.nodes = r.nodes[:len(r.nodes)-1]
+		n.ring = nil
 	}
 }
 
 // roomFreed notes that a node is new, has changed or has lost a pod.
 func (c *Cluster) roomFreed(name string) {
-	s, n := &c.scheduler, c.nodes[name]
+	s := &c.scheduler
+	n := c.nodes[name]
 	if n == nil {
 		return
 	}
@@ -78,10 +81,12 @@ func (c *Cluster) roomFreed(name string) {
 		if s.rings[n.zone()] == nil {
 			s.rings[n.zone()] = &ring{}
 		}
-		if n.ring = s.rings[n.zone()]; n.Spec.Unschedulable {
+		n.ring = s.rings[n.zone()]
+		if n.Spec.Unschedulable {
 			n.ring = s.cordoned
 		}
-		n.slot, n.ring.nodes = len(n.ring.nodes), append(n.ring.nodes, n)
+		n.slot = len(n.ring.nodes)
+		n.ring.nodes = append(n.ring.nodes, n)
 	}
 	if len(s.pending) > 0 {
 		s.freed[name] = true
@@ -179,7 +184,8 @@ func (c *Cluster) schedule(p *pod) {
 		c.scheduler.pending[wanted.class()] = class
 	}
 	if !class.member[p] {
-		class.pods, class.member[p] = append(class.pods, p), true
+		class.pods = append(class.pods, p)
+		class.member[p] = true
 	}
 	if next := apiserver.Edit(p.Pod); setCondition(next, corev1.PodScheduled, false, corev1.PodReasonUnschedulable, class.message) {
 		c.store.Put(next)
@@ -228,7 +234,8 @@ func (r *ring) sample(p placement) []*node {
 	for range r.nodes {
 		r.cursor = (r.cursor + 1) % len(r.nodes)
 		if n := r.nodes[r.cursor]; p.obstacle(n) == "" {
-			if fitting = append(fitting, n); len(fitting) == candidates {
+			fitting = append(fitting, n)
+			if len(fitting) == candidates {
 				break
 			}
 		}
@@ -261,8 +268,11 @@ func (c *Cluster) retryPendingSoon() {
 // retryPending tries a class again only if one of the nodes that changed could take it.
 func (c *Cluster) retryPending() {
 	s := &c.scheduler
-	freed, everything := s.freed, s.storageChanged
-	s.freed, s.storageChanged, s.retry = map[string]bool{}, false, nil
+	freed := s.freed
+	everything := s.storageChanged
+	s.freed = map[string]bool{}
+	s.storageChanged = false
+	s.retry = nil
 	for _, name := range slices.Sorted(maps.Keys(s.pending)) {
 		class := s.pending[name]
 		for ; len(class.pods) > 0; class.pods = class.pods[1:] {

@@ -64,7 +64,8 @@ func (x selectorIndex[T]) matching(p *corev1.Pod) []T {
 // reselect files a changed selector, or drops it if nil, and revisits the pods it held or holds.
 func reselect[T any](c *Cluster, x selectorIndex[T], k key, value T, selector labels.Selector) {
 	affected := c.selected(k.Namespace, x.entries[k].selector)
-	if x.remove(k); selector != nil {
+	x.remove(k)
+	if selector != nil {
 		x.put(k, value, selector)
 	}
 	for _, p := range append(affected, c.selected(k.Namespace, selector)...) {

@@ -18,7 +18,8 @@ func (c *Cluster) syncStatefulSet(k key) {
 	latest := set.Name + "-" + templateHash(&set.Spec.Template)
 	ordered := set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	status := appsv1.StatefulSetStatus{ObservedGeneration: set.Generation, CurrentRevision: set.Status.CurrentRevision, UpdateRevision: latest}
-	settled, wanted := true, map[*pod]bool{}
+	settled := true
+	wanted := map[*pod]bool{}
 	var outdated *pod
 	for ordinal := range *set.Spec.Replicas {
 		name := fmt.Sprint(set.Name, "-", ordinal)
@@ -43,12 +44,16 @@ func (c *Cluster) syncStatefulSet(k key) {
 		}
 	}
 	if outdated == nil {
-		status.CurrentRevision, status.CurrentReplicas = latest, status.UpdatedReplicas
+		status.CurrentRevision = latest
+		status.CurrentReplicas = status.UpdatedReplicas
 	} else if settled && set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType {
 		c.store.Discard(outdated.Pod, nil)
 	}
-	f, next := c.family(set.UID), apiserver.Edit(set)
-	status.Replicas, status.ReadyReplicas, status.AvailableReplicas = f.total, f.ready, f.ready
+	f := c.family(set.UID)
+	next := apiserver.Edit(set)
+	status.Replicas = f.total
+	status.ReadyReplicas = f.ready
+	status.AvailableReplicas = f.ready
 	putStatus(c, next, &next.Status, status)
 }
 
@@ -58,7 +63,8 @@ func (c *Cluster) createMember(set *appsv1.StatefulSet, name, revision string) {
 	member.Labels = with(with(member.Labels, appsv1.StatefulSetRevisionLabel, revision), appsv1.StatefulSetPodNameLabel, name)
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		claim := template.DeepCopy()
-		claim.Namespace, claim.Name = set.Namespace, template.Name+"-"+name
+		claim.Namespace = set.Namespace
+		claim.Name = template.Name + "-" + name
 		c.create(claim)
 		member.Spec.Volumes = append(slices.Clip(member.Spec.Volumes), corev1.Volume{Name: template.Name,
 			VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}})

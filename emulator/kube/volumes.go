@@ -121,7 +121,8 @@ func (c *Cluster) provision(s storage, n *node) {
 		}
 		c.create(disk)
 		bound := apiserver.Edit(claim)
-		bound.Spec.VolumeName, bound.Status.Phase = disk.Name, corev1.ClaimBound
+		bound.Spec.VolumeName = disk.Name
+		bound.Status.Phase = corev1.ClaimBound
 		c.store.Put(bound)
 	}
 }

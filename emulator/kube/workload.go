@@ -208,7 +208,8 @@ func (w Workload) template() (template corev1.PodTemplateSpec, err error) {
 		sleep := []string{"sleep", strconv.FormatFloat(delay.Seconds(), 'f', -1, 64)}
 		container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: sleep}}}
 	}
-	template.Labels, template.Annotations = w.meta().Labels, w.Annotations
+	template.Labels = w.meta().Labels
+	template.Annotations = w.Annotations
 	template.Spec = corev1.PodSpec{Containers: []corev1.Container{container}, NodeSelector: w.NodeSelector, Tolerations: w.Tolerations,
 		TerminationGracePeriodSeconds: new(max(corev1.DefaultTerminationGracePeriodSeconds, int64(delay.Seconds())+1))}
 	if w.RemovesTaint != "" {

@@ -87,19 +87,23 @@ func ingressTo(s *corev1.Service) *networkingv1.Ingress {
 // autonegService returns the Service as it is written for autoneg.
 func (w Workload) autonegService() *corev1.Service {
 	s := &corev1.Service{ObjectMeta: w.meta(), Spec: corev1.ServiceSpec{Selector: w.meta().Labels}}
-	exposed, request := negRequest{ExposedPorts: map[string]exposedPort{}}, autonegRequest{map[string][]backendConfig{}}
+	exposed := negRequest{ExposedPorts: map[string]exposedPort{}}
+	request := autonegRequest{map[string][]backendConfig{}}
 	if len(w.Ports) == 0 {
 		w.Ports = []int32{80}
 	}
 	for _, port := range w.Ports {
-		name, config := fmt.Sprint(port), backendConfig{Name: w.BackendService, Region: w.Region, Rate: perEndpoint}
+		name := fmt.Sprint(port)
+		config := backendConfig{Name: w.BackendService, Region: w.Region, Rate: perEndpoint}
 		if len(w.Ports) > 1 {
 			config.Name += "-" + name
 		}
 		if w.ConnectionMode {
-			config.Rate, config.Connections = 0, perEndpoint
+			config.Rate = 0
+			config.Connections = perEndpoint
 		}
-		exposed.ExposedPorts[name], request.BackendServices[name] = exposedPort{}, []backendConfig{config}
+		exposed.ExposedPorts[name] = exposedPort{}
+		request.BackendServices[name] = []backendConfig{config}
 		s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "port-" + name, Port: port})
 	}
 	s.Annotations = map[string]string{negAnnotation: encode(exposed), autonegAnnotation: encode(request)}

@@ -116,14 +116,16 @@ func newObject(name protoreflect.FullName) object {
 
 func (a *API) handler(gate *faults.Gate, method protoreflect.MethodDescriptor) grpc.MethodHandler {
 	parts := served.FindStringSubmatch(string(method.Name()))
-	verb, kind := parts[1], parts[2]
+	verb := parts[1]
+	kind := parts[2]
 	return func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		request := newObject(method.Input().FullName())
 		if err := decode(request.Interface()); err != nil {
 			return nil, err
 		}
 		call := faults.Call{Service: faults.Multicloud, Method: string(method.Name()), Resource: target(verb, kind, request)}
-		if call.Write = verb == "Create" || verb == "Update" || verb == "Delete"; call.Write {
+		call.Write = verb == "Create" || verb == "Update" || verb == "Delete"
+		if call.Write {
 			call.Body, _ = protojson.Marshal(request.Interface()) // it was just decoded
 		}
 		return gate.ServeGRPC(ctx, call, func() (any, error) {
@@ -236,10 +238,12 @@ func (a *API) start(verb, state string, resource, request object, finish func() 
 	a.timers.After(a.operationTime, func() {
 		err := finish()
 		a.touch(resource, "RUNNING")
-		metadata.EndTime, operation.Done = timestamppb.Now(), true
+		metadata.EndTime = timestamppb.Now()
+		operation.Done = true
 		operation.Metadata, _ = anypb.New(metadata)
 		response, _ := anypb.New(resource.Interface())
-		if operation.Result = (&longrunningpb.Operation_Response{Response: response}); err != nil {
+		operation.Result = (&longrunningpb.Operation_Response{Response: response})
+		if err != nil {
 			operation.Result = &longrunningpb.Operation_Error{Error: status.Convert(err).Proto()}
 		} else if !a.exists(name) {
 			*response = anypb.Any{TypeUrl: "type.googleapis.com/google.protobuf.Empty"}

@@ -67,7 +67,8 @@ func certificate() string {
 }
 
 func (a *API) update(kind string, resource, request object) (proto.Message, error) {
-	body, mask := object{request.get(bodyField(kind)).Message()}, request.get("updateMask.paths").List()
+	body := object{request.get(bodyField(kind)).Message()}
+	mask := request.get("updateMask.paths").List()
 	if mask.Len() == 0 {
 		return nil, invalid("update_mask must not be empty")
 	}
@@ -150,12 +151,14 @@ func (a *API) check(kind string, resource object, running string) error {
 			return invalid("%s is required", path)
 		}
 	}
-	name, client := resource.text("name"), resource.text("azureClient")
+	name := resource.text("name")
+	client := resource.text("azureClient")
 	switch region := cmp.Or(resource.text("awsRegion"), resource.text("azureRegion")); {
 	case kind == "AzureClient":
 		return nil
 	case region == "":
-		least, most := resource.get("autoscaling.minNodeCount").Int(), resource.get("autoscaling.maxNodeCount").Int()
+		least := resource.get("autoscaling.minNodeCount").Int()
+		most := resource.get("autoscaling.maxNodeCount").Int()
 		if least < 1 || least > most || most > 50 {
 			return invalid("autoscaling needs 1 <= min_node_count <= max_node_count <= 50")
 		}
@@ -178,8 +181,10 @@ func versionOf(resource object) string {
 }
 
 func (a *API) checkVersion(resource object, running string) error {
-	name, version := resource.text("name"), versionOf(resource)
-	at, from := versionIndex(version), versionIndex(running)
+	name := resource.text("name")
+	version := versionOf(resource)
+	at := versionIndex(version)
+	from := versionIndex(running)
 	switch {
 	case version == running:
 		return nil
@@ -189,7 +194,8 @@ func (a *API) checkVersion(resource object, running string) error {
 		return invalid("cannot go from version %s to %s", running, version)
 	}
 	for otherName, other := range a.resources {
-		plane, pool := versionIndex(versionOf(other)), at
+		plane := versionIndex(versionOf(other))
+		pool := at
 		if parentOf(otherName) == name {
 			plane, pool = pool, plane
 		} else if otherName != parentOf(name) {

@@ -57,14 +57,16 @@ func NotFound(format string, args ...any) *Error {
 // FailedPrecondition returns a FAILED_PRECONDITION error, which travels as HTTP 400.
 func FailedPrecondition(format string, args ...any) *Error {
 	err := Invalid(format, args...)
-	err.Status, err.Reason = "FAILED_PRECONDITION", "failedPrecondition"
+	err.Status = "FAILED_PRECONDITION"
+	err.Reason = "failedPrecondition"
 	return err
 }
 
 // Aborted returns an ABORTED error, which travels as HTTP 409.
 func Aborted(format string, args ...any) *Error {
 	err := Errorf(http.StatusConflict, format, args...)
-	err.Status, err.Reason = "ABORTED", "aborted"
+	err.Status = "ABORTED"
+	err.Reason = "aborted"
 	return err
 }
 

@@ -68,7 +68,8 @@ func (p *Projects) Parse(r *http.Request) *Request {
 	verb := ""
 	// A project ID may hold a colon too, but then a domain comes before it.
 	if at := strings.LastIndexAny(path, ":/"); at >= 0 && path[at] == ':' {
-		path, verb = path[:at], path[at:]
+		verb = path[at:]
+		path = path[:at]
 	}
 	segments := strings.Split("projects/"+path, "/")
 	segments[1] = p.id(segments[1])

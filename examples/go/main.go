@@ -41,7 +41,8 @@ func run(ctx context.Context) error {
 	if err := finish(ctx, client, operation, "created"); err != nil {
 		return err
 	}
-	if operation, err = client.Rotate(ctx, &pb.RotateRequest{Name: pool}); err != nil {
+	operation, err = client.Rotate(ctx, &pb.RotateRequest{Name: pool})
+	if err != nil {
 		return err
 	}
 	return finish(ctx, client, operation, "rotated")

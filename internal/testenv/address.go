@@ -18,12 +18,14 @@ func FreeAddress(t testing.TB) string {
 	for range 100 {
 		address := fmt.Sprintf("127.0.0.1:%d", firstPort+rand.N(portCount))
 		var claim net.PacketConn
-		if claim, err = net.ListenPacket("udp", address); err != nil {
+		claim, err = net.ListenPacket("udp", address)
+		if err != nil {
 			continue
 		}
 		t.Cleanup(func() { _ = claim.Close() })
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", address); err == nil {
+		listener, err = net.Listen("tcp", address)
+		if err == nil {
 			_ = listener.Close()
 			return address
 		}

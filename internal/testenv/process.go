@@ -30,7 +30,8 @@ func Background(t testing.TB, cmd *exec.Cmd, stop syscall.Signal) *Daemon {
 		t.Fatal(err)
 	}
 	defer func() { _ = log.Close() }()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -51,12 +51,15 @@ func Connect(server, token string, options ...grpc.DialOption) (*Client, error) 
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("give the server as a URL, such as https://windlass.example.com")
 	}
-	security, port := credentials.NewTLS(nil), "443"
+	security := credentials.NewTLS(nil)
+	port := "443"
 	if u.Scheme == "http" {
-		security, port = insecure.NewCredentials(), "80"
+		security = insecure.NewCredentials()
+		port = "80"
 	}
 	defaults := []grpc.DialOption{grpc.WithTransportCredentials(security)}
-	if token = strings.TrimSpace(token); token != "" {
+	token = strings.TrimSpace(token)
+	if token != "" {
 		local := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 		if u.Scheme == "http" && !local && !slices.Contains(options, AllowPlaintext) {
 			return nil, ErrPlaintext

@@ -85,7 +85,8 @@ func rename(template string, operation object) {
 	for _, match := range parameter.FindAllStringSubmatch(template, -1) {
 		for _, entry := range parameters {
 			if p := entry.(object); p["in"] == "path" && p["name"] == match[2] {
-				p["name"], p["description"] = match[1], "The "+match[1]+"'s ID."
+				p["name"] = match[1]
+				p["description"] = "The " + match[1] + "'s ID."
 			}
 		}
 	}

@@ -65,24 +65,30 @@ func methods(api document) string {
 }
 
 func (op operation) python(name, verb, route string) string {
-	signature, target := []string{"self"}, fmt.Sprintf("%q", route)
+	signature := []string{"self"}
+	target := fmt.Sprintf("%q", route)
 	if end := strings.LastIndex(route, "}") + 1; end > 0 {
-		argument, rest := "name", route[end:]
+		argument := "name"
+		rest := route[end:]
 		if strings.HasPrefix(rest, "/") {
 			argument = "parent"
 		}
-		signature, target = append(signature, argument+": str"), fmt.Sprintf(`f"{self._escape(%s)}%s"`, argument, rest)
+		signature = append(signature, argument+": str")
+		target = fmt.Sprintf(`f"{self._escape(%s)}%s"`, argument, rest)
 	}
 	keywords, query, content := op.arguments()
 	if s := op.RequestBody.schema(); s != nil && s.Ref != "" {
-		signature, content = append(signature, "body: "+s.python("models.")), "body"
+		signature = append(signature, "body: "+s.python("models."))
+		content = "body"
 	}
 	if len(keywords) > 0 {
 		signature = append(append(signature, "*"), keywords...)
 	}
-	result, send := op.Responses["200"].schema().python("models."), "_call"
+	result := op.Responses["200"].schema().python("models.")
+	send := "_call"
 	if strings.HasSuffix(route, ":watch") {
-		result, send = "Iterator[models.Event]", "_stream"
+		result = "Iterator[models.Event]"
+		send = "_stream"
 	}
 	summary := strings.Join(strings.Fields(op.Summary+" "+op.Description), " ")
 	return fmt.Sprintf("\n    def %s(%s) -> %s:\n        %q\n        return cast(%q, self.%s(%q, %s, {%s}, %s))\n",

@@ -72,7 +72,8 @@ func models(api document) string {
 	var out strings.Builder
 	out.WriteString("\nfrom typing import Any, Literal, TypedDict\n\n")
 	for _, full := range sortedKeys(api.Components.Schemas) {
-		name, s := packages.Replace(full), api.Components.Schemas[full]
+		name := packages.Replace(full)
+		s := api.Components.Schemas[full]
 		if s.Type != "object" {
 			fmt.Fprintf(&out, "%s = %s\n", name, s.python(""))
 			continue

@@ -88,7 +88,8 @@ func survey(f family) *schema {
 
 func (s *schema) visit(r root, message protoreflect.MessageDescriptor, prefix string) {
 	for _, field := range keptFields(message) {
-		path, named := prefix+field.JSONName(), namedType(field)
+		path := prefix + field.JSONName()
+		named := namedType(field)
 		child, isMessage := named.(protoreflect.MessageDescriptor)
 		u := use{r, path, field, rules.Tables[string(r.message.Name())].For(path), isMessage && s.owns(child)}
 		s.uses = append(s.uses, u)

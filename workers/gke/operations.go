@@ -96,7 +96,8 @@ func (p *Project) pollOnce(waiting map[any]*awaited) (err error) {
 	var singles errgroup.Group
 	for waiter, wait := range waiting {
 		singles.Go(func() error {
-			ended, err := err != nil, err
+			ended := err != nil
+			err := err
 			for _, name := range wait.operations {
 				operation := list.byName[name]
 				if operation == nil && !ended {

@@ -77,7 +77,8 @@ func (p *Project) readInBatch(ctx context.Context, query Query) pass.Cloud {
 func (p *Project) readBatch() {
 	p.mu.Lock()
 	due := p.next
-	p.next, p.lastBatch = nil, time.Now()
+	p.next = nil
+	p.lastBatch = time.Now()
 	withClusters := due.listable > max(1, (p.size-smallProject)/listShare)
 	p.mu.Unlock()
 	due.listing = p.list(p.life, due.callers, due.expected, withClusters)
@@ -114,7 +115,9 @@ func (p *Project) list(life context.Context, callers int, withOperations, withCl
 	for _, cluster := range listed.GetClusters() {
 		l.clusters[cluster.GetLocation()+"/"+cluster.GetName()] = cluster
 	}
-	if l.err, l.whole = err, err == nil && len(listed.GetMissingZones()) == 0; l.whole {
+	l.err = err
+	l.whole = err == nil && len(listed.GetMissingZones()) == 0
+	if l.whole {
 		p.mu.Lock()
 		p.size = len(l.clusters)
 		p.listedAt = time.Now()
@@ -257,7 +260,8 @@ func (p *Project) addSizes(ctx context.Context, reading *pass.Cloud, listed func
 	default:
 		sizes, err = p.getSizes(ctx, groups)
 	}
-	reading.Sizes, reading.SizesErr = make(map[string]int32, len(groups)), google.Failure(err)
+	reading.Sizes = make(map[string]int32, len(groups))
+	reading.SizesErr = google.Failure(err)
 	for _, group := range groups {
 		if size, found := sizes[path.Join(pass.Zone(group), path.Base(group))]; found {
 			reading.Sizes[group] = size
@@ -283,7 +287,8 @@ func (p *Project) listSizes(ctx context.Context) (map[string]int32, error) {
 }
 
 func (p *Project) getSizes(ctx context.Context, groups []string) (map[string]int32, error) {
-	found, errs := make([]*computepb.InstanceGroupManager, len(groups)), make([]error, len(groups))
+	found := make([]*computepb.InstanceGroupManager, len(groups))
+	errs := make([]error, len(groups))
 	var wg sync.WaitGroup
 	for i, group := range groups {
 		wg.Go(func() {

@@ -59,7 +59,8 @@ func Connect(config Config) (*Connection, error) {
 		}
 	} else if config.Credentials == nil {
 		var err error
-		if config.Credentials, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: scopes}); err != nil {
+		config.Credentials, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: scopes})
+		if err != nil {
 			return nil, fmt.Errorf("find Google credentials (run `gcloud auth application-default login`, or set --cloud-endpoint): %w", err)
 		}
 	}

@@ -74,7 +74,8 @@ func restFailure(answer *googleapi.Error) *pass.Failure {
 	for _, detail := range body.Error.Details {
 		reasons = append(reasons, detail.Reason)
 	}
-	reason, message := strings.Join(reasons, " "), cmp.Or(answer.Message, http.StatusText(answer.Code))
+	reason := strings.Join(reasons, " ")
+	message := cmp.Or(answer.Message, http.StatusText(answer.Code))
 	if answer.Code == http.StatusNotFound && answer.Message == "" {
 		// Without Google's error in the body, this is a proxy or a front end that knows no such path.
 		return pass.Classify(codes.Unavailable, "", "something other than the API answered 404 Not Found")

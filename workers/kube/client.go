@@ -63,7 +63,8 @@ func Connect(access *google.Project, cluster *containerpb.Cluster) (*Client, err
 	roots := x509.NewCertPool()
 	if public {
 		var err error
-		if roots, err = x509.SystemCertPool(); err != nil {
+		roots, err = x509.SystemCertPool()
+		if err != nil {
 			return nil, fmt.Errorf("read the system's root certificates: %w", err)
 		}
 	}
@@ -173,7 +174,8 @@ func list[T metav1.Object](ctx context.Context, from source, params ...string) (
 		if err != nil {
 			return nil, "", err
 		}
-		if next = header.GetContinue(); next == "" {
+		next = header.GetContinue()
+		if next == "" {
 			return items, header.GetResourceVersion(), nil
 		}
 	}

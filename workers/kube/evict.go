@@ -18,7 +18,8 @@ import (
 // Evict removes pods through the Eviction API, which keeps to their budgets, or with Force deletes them.
 func (c *Client) Evict(ctx context.Context, action pass.Evict) error {
 	var budgets []*policyv1.PodDisruptionBudget
-	w, patient := c.watcher(), c.evictions.failedLate.Load()
+	w := c.watcher()
+	patient := c.evictions.failedLate.Load()
 	if w != nil && !action.Force {
 		w.mu.Lock()
 		budgets = w.budgets.items()

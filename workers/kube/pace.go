@@ -48,7 +48,8 @@ func (p *pace) send(step context.Context, turn chan struct{}, call func(context.
 		cancel()
 	}
 	sent := eviction{answer: make(chan error, 1), cancel: cancel, release: context.AfterFunc(step, cancel)}
-	began, usual := time.Now(), time.Duration(p.usual.Load())
+	began := time.Now()
+	usual := time.Duration(p.usual.Load())
 	go func() {
 		defer cancel()
 		err := call(ctx)
@@ -96,7 +97,8 @@ func (w *watcher) podItems() []*corev1.Pod {
 	for i, pod := range pods {
 		if w.evicting[pod.UID] && pod.DeletionTimestamp == nil {
 			leaving := *pod
-			leaving.DeletionTimestamp, pods[i] = new(metav1.Now()), &leaving
+			leaving.DeletionTimestamp = new(metav1.Now())
+			pods[i] = &leaving
 		}
 	}
 	return pods

@@ -90,7 +90,8 @@ func (s *slot) running(ctx context.Context, c *Client, w *watcher, mirror func(*
 	ctx, cancel := context.WithTimeout(w.ctx, listTimeout)
 	defer cancel()
 	var err error
-	if w.kubeUID, err = c.uid(ctx); err == nil {
+	w.kubeUID, err = c.uid(ctx)
+	if err == nil {
 		err = mirror(w, ctx, c)
 	}
 	if err != nil {
@@ -204,7 +205,8 @@ func follow[T metav1.Object](ctx context.Context, w *watcher, into *mirror[T], f
 		var err error
 		for err == nil {
 			began := time.Now()
-			if err = apply(w, *into, stream, &version); err == nil && time.Since(began) < shortestWatch {
+			err = apply(w, *into, stream, &version)
+			if err == nil && time.Since(began) < shortestWatch {
 				err = fmt.Errorf("the watch on %s ended at once", from.resource)
 			}
 			if err == nil {
@@ -224,7 +226,8 @@ func apply[T metav1.Object](w *watcher, into mirror[T], stream watch.Interface, 
 		if event.Type == watch.Error || !ok {
 			return apierrors.FromObject(event.Object)
 		}
-		if *version = object.GetResourceVersion(); event.Type == watch.Bookmark {
+		*version = object.GetResourceVersion()
+		if event.Type == watch.Bookmark {
 			continue
 		}
 		w.mu.Lock()

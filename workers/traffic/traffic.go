@@ -153,7 +153,9 @@ func (p *Project) SetBackends(ctx context.Context, action pass.SetBackends) erro
 func withEmptyList(fingerprint string) func(*http.Request) {
 	body, _ := json.Marshal(map[string]any{"fingerprint": fingerprint, "backends": []any{}})
 	return func(request *http.Request) {
-		request.Body, request.GetBody, request.ContentLength = io.NopCloser(bytes.NewReader(body)), nil, int64(len(body))
+		request.Body = io.NopCloser(bytes.NewReader(body))
+		request.GetBody = nil
+		request.ContentLength = int64(len(body))
 	}
 }
 

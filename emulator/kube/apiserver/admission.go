@@ -103,7 +103,8 @@ func admitService(service *corev1.ServiceSpec, path *field.Path) (problems field
 		if port.TargetPort == (intstr.IntOrString{}) {
 			service.Ports[i].TargetPort = intstr.FromInt32(port.Port)
 		}
-		at, key := path.Child("ports").Index(i), fmt.Sprint(port.Port, "/", service.Ports[i].Protocol)
+		at := path.Child("ports").Index(i)
+		key := fmt.Sprint(port.Port, "/", service.Ports[i].Protocol)
 		if port.Port < 1 || port.Port > 65535 {
 			problems = append(problems, field.Invalid(at.Child("port"), port.Port, "must be between 1 and 65535, inclusive"))
 		} else if seen[key] {
@@ -138,9 +139,11 @@ func admitStrategy(strategy *appsv1.DeploymentStrategy, path *field.Path) field.
 	if strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return nil
 	}
-	quarter, given := intstr.FromString("25%"), cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
+	quarter := intstr.FromString("25%")
+	given := cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
 	rolling := &appsv1.RollingUpdateDeployment{MaxSurge: cmp.Or(given.MaxSurge, &quarter), MaxUnavailable: cmp.Or(given.MaxUnavailable, &quarter)}
-	strategy.Type, strategy.RollingUpdate = appsv1.RollingUpdateDeploymentStrategyType, rolling
+	strategy.Type = appsv1.RollingUpdateDeploymentStrategyType
+	strategy.RollingUpdate = rolling
 	return append(checkAmount(rolling.MaxSurge, path.Child("maxSurge")), checkAmount(rolling.MaxUnavailable, path.Child("maxUnavailable"))...)
 }
 
@@ -160,14 +163,17 @@ func checkAmount(amount *intstr.IntOrString, path *field.Path) field.ErrorList {
 }
 
 func checkImmutable(old, o Object) error {
-	name, goName := "selector", "Selector"
+	name := "selector"
+	goName := "Selector"
 	switch r := ResourceOf(o); {
 	case r == Pods:
-		name, goName = "nodeName", "NodeName"
+		name = "nodeName"
+		goName = "NodeName"
 	case r.Group != appsv1.GroupName:
 		return nil
 	}
-	before, after := part(old, "Spec").FieldByName(goName).Interface(), part(o, "Spec").FieldByName(goName).Interface()
+	before := part(old, "Spec").FieldByName(goName).Interface()
+	after := part(o, "Spec").FieldByName(goName).Interface()
 	if equality.Semantic.DeepEqual(before, after) {
 		return nil
 	}

@@ -90,7 +90,8 @@ func decode(body []byte, into any) error {
 		err = json.Unmarshal(body, into)
 	} else if message, ok := into.(unmarshaler); ok {
 		var envelope runtime.Unknown
-		if err = envelope.Unmarshal(wrapped); err == nil {
+		err = envelope.Unmarshal(wrapped)
+		if err == nil {
 			err = message.Unmarshal(envelope.Raw)
 		}
 	} else {

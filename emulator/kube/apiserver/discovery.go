@@ -68,7 +68,8 @@ func resourceList(groupVersion schema.GroupVersion) *metav1.APIResourceList {
 			{Name: "eviction", Group: "policy", Version: "v1", Kind: "Eviction", Verbs: []string{"create"}},
 		} {
 			if r.has(sub.Name) {
-				sub.Name, sub.Namespaced = r.plural+"/"+sub.Name, r.namespaced
+				sub.Name = r.plural + "/" + sub.Name
+				sub.Namespaced = r.namespaced
 				list.APIResources = append(list.APIResources, sub)
 			}
 		}

@@ -42,18 +42,24 @@ func selectableFields(o Object) fields.Set {
 	set := fields.Set{"metadata.name": o.GetName(), "metadata.namespace": o.GetNamespace()}
 	switch o := o.(type) {
 	case *corev1.Pod:
-		set[nodeNameField], set["status.phase"], set["status.podIP"] = o.Spec.NodeName, string(o.Status.Phase), o.Status.PodIP
+		set[nodeNameField] = o.Spec.NodeName
+		set["status.phase"] = string(o.Status.Phase)
+		set["status.podIP"] = o.Status.PodIP
 	case *corev1.Node:
 		set["spec.unschedulable"] = strconv.FormatBool(o.Spec.Unschedulable)
 	case *corev1.Namespace:
 		set["status.phase"] = string(o.Status.Phase)
 	case *corev1.Service:
-		set["spec.type"], set["spec.clusterIP"] = string(o.Spec.Type), o.Spec.ClusterIP
+		set["spec.type"] = string(o.Spec.Type)
+		set["spec.clusterIP"] = o.Spec.ClusterIP
 	case *corev1.Event:
 		about := o.InvolvedObject
-		set["involvedObject.kind"], set["involvedObject.uid"] = about.Kind, string(about.UID)
-		set["involvedObject.namespace"], set["involvedObject.name"] = about.Namespace, about.Name
-		set["reason"], set["type"] = o.Reason, o.Type
+		set["involvedObject.kind"] = about.Kind
+		set["involvedObject.uid"] = string(about.UID)
+		set["involvedObject.namespace"] = about.Namespace
+		set["involvedObject.name"] = about.Name
+		set["reason"] = o.Reason
+		set["type"] = o.Type
 	}
 	return set
 }
@@ -106,7 +112,8 @@ func (s *Store) narrowest(f filter) (keys map[Key]bool, ok bool) {
 	}
 	for _, entry := range entries {
 		if !ok || len(s.podIndex[entry]) < len(keys) {
-			keys, ok = s.podIndex[entry], true
+			keys = s.podIndex[entry]
+			ok = true
 		}
 	}
 	return keys, ok

@@ -61,19 +61,22 @@ func parseCall(w http.ResponseWriter, r *http.Request, version schema.GroupVersi
 	c := call{query: r.URL.Query()}
 	c.mediaType, _, _ = strings.Cut(r.Header.Get("Content-Type"), ";")
 	if len(rest) > 2 && rest[0] == "namespaces" && rest[2] != "status" {
-		c.key.Namespace, rest = rest[1], rest[2:]
+		c.key.Namespace = rest[1]
+		rest = rest[2:]
 	}
 	c.resource = findResource(func(r *Resource) bool { return r.plural == rest[0] && r.GroupVersion() == version })
 	if c.resource == nil || len(rest) > 3 || !c.resource.namespaced && c.key.Namespace != "" {
 		return c, notFound()
 	}
 	rest = append(rest, "", "")
-	c.key.Name, c.subresource = rest[1], rest[2]
+	c.key.Name = rest[1]
+	c.subresource = rest[2]
 	if c.subresource != "" && !c.resource.has(c.subresource) {
 		return c, notFound()
 	}
 	var err error
-	if c.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
+	c.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if err != nil {
 		return c, apierrors.NewRequestEntityTooLargeError(err.Error())
 	}
 	return c, nil
@@ -93,7 +96,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch watching, _ := strconv.ParseBool(c.query.Get("watch")); {
 	case err != nil:
 	case watching && r.Method == http.MethodGet && c.key.Name == "":
-		if err = s.watch(r.Context(), w, encoding, c); err == nil {
+		err = s.watch(r.Context(), w, encoding, c)
+		if err == nil {
 			return
 		}
 	default:
@@ -109,7 +113,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) answer(method string, c call) (reply typedValue, code int, err error) {
 	s.Lock.Lock()
 	defer s.Lock.Unlock()
-	named, evicts := c.key.Name != "", c.subresource == "eviction"
+	named := c.key.Name != ""
+	evicts := c.subresource == "eviction"
 	switch {
 	case method == http.MethodGet && !named:
 		reply, err = s.list(c)

@@ -125,7 +125,8 @@ func (s *Store) write(before, after Object) {
 		subject = before
 	}
 	subject.SetResourceVersion(version)
-	r, key := ResourceOf(subject), KeyOf(subject)
+	r := ResourceOf(subject)
+	key := KeyOf(subject)
 	t := s.table(r)
 	switch {
 	case after == nil:
@@ -146,9 +147,12 @@ func (s *Store) write(before, after Object) {
 }
 
 func (t *table) record(c *change) {
-	t.newest.next, t.newest = c, c
-	if t.length++; t.length > historyLength {
-		t.oldest, t.length = t.oldest.next, historyLength
+	t.newest.next = c
+	t.newest = c
+	t.length++
+	if t.length > historyLength {
+		t.oldest = t.oldest.next
+		t.length = historyLength
 	}
 	if t.wake != nil {
 		close(t.wake)
@@ -181,7 +185,8 @@ func (s *Store) index(o Object, present bool) {
 
 func mark[K, V comparable](sets map[K]map[V]bool, set K, member V, present bool) {
 	if !present {
-		if delete(sets[set], member); len(sets[set]) == 0 {
+		delete(sets[set], member)
+		if len(sets[set]) == 0 {
 			delete(sets, set)
 		}
 		return

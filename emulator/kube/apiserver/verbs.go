@@ -94,7 +94,8 @@ func (s *Server) replace(c call, body []byte) (Object, error) {
 }
 
 func (s *Server) patch(c call) (Object, int, error) {
-	patchType, patch := types.PatchType(c.mediaType), c.body
+	patchType := types.PatchType(c.mediaType)
+	patch := c.body
 	current, err := s.read(c)
 	if patchType == types.ApplyYAMLPatchType {
 		// Server-side apply is create or merge: no field has an owner, so none conflicts or is pruned.
@@ -103,7 +104,8 @@ func (s *Server) patch(c call) (Object, int, error) {
 			return nil, 0, apierrors.NewBadRequest("fieldManager is required for apply patch")
 		}
 		var unreadable error
-		if patch, unreadable = yaml.ToJSON(patch); unreadable != nil {
+		patch, unreadable = yaml.ToJSON(patch)
+		if unreadable != nil {
 			return nil, 0, apierrors.NewBadRequest(unreadable.Error())
 		}
 		if err != nil && c.subresource == "" {
@@ -151,10 +153,12 @@ func applyPatch(patchType types.PatchType, current Object, patch []byte) ([]byte
 		document, err = strategicpatch.StrategicMergePatch(document, patch, current)
 	case types.JSONPatchType:
 		var steps jsonpatch.Patch
-		if steps, err = jsonpatch.DecodePatch(patch); err != nil {
+		steps, err = jsonpatch.DecodePatch(patch)
+		if err != nil {
 			break
 		}
-		if document, err = steps.Apply(document); err != nil {
+		document, err = steps.Apply(document)
+		if err != nil {
 			return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", err.Error(), 0, false)
 		}
 	default:

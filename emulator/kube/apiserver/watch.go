@@ -107,7 +107,9 @@ func (s *Server) follow(ctx context.Context, w http.ResponseWriter, stream *watc
 		if t.wake == nil {
 			t.wake = make(chan struct{})
 		}
-		newest, wake, version := t.newest, t.wake, s.Store.version
+		newest := t.newest
+		wake := t.wake
+		version := s.Store.version
 		s.Lock.Unlock()
 
 		for stream.position != newest && stream.err == nil {
@@ -160,7 +162,8 @@ func (w *watcher) send(kind watch.EventType, value typedValue) {
 		return
 	}
 	var frame []byte
-	if frame, w.err = w.encoding.encodeEvent(kind, value); w.err == nil {
+	frame, w.err = w.encoding.encodeEvent(kind, value)
+	if w.err == nil {
 		_, w.err = w.out.Write(frame)
 	}
 	w.lastSent = time.Now()

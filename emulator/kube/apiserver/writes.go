@@ -55,7 +55,8 @@ func nameSuffix(serial uint64) string {
 	var suffix [5]byte
 	n := serial * stride
 	for i := range suffix {
-		suffix[i], n = alphabet[n%uint64(len(alphabet))], n/uint64(len(alphabet))
+		suffix[i] = alphabet[n%uint64(len(alphabet))]
+		n = n / uint64(len(alphabet))
 	}
 	return string(suffix[:])
 }
@@ -166,7 +167,8 @@ func (s *Store) Delete(r *Resource, key Key, options metav1.DeleteOptions) error
 // Discard deletes an object if it is still stored. A nil grace period means the object's own.
 func (s *Store) Discard(o Object, gracePeriod *int64) {
 	r := ResourceOf(o)
-	if o = s.Lookup(r, KeyOf(o)); o == nil {
+	o = s.Lookup(r, KeyOf(o))
+	if o == nil {
 		return
 	}
 	grace := int64(0)

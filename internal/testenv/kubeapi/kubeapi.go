@@ -41,7 +41,8 @@ users: [{name: admin, user: {token: %q}}]
 // Start returns a server that is ready, and stops it when the test ends. Flags are added to kube-apiserver's.
 func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	etcd, apiserver := testenv.Program(t, "etcd"), testenv.Program(t, "kube-apiserver")
+	etcd := testenv.Program(t, "etcd")
+	apiserver := testenv.Program(t, "kube-apiserver")
 	dir := t.TempDir()
 	storage := "http://" + testenv.FreeAddress(t)
 	testenv.Background(t, exec.Command(etcd, "--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", storage,

@@ -38,7 +38,8 @@ func (r *Reads[K]) Get(ctx context.Context, key K, since time.Time, fetch func()
 		go func() {
 			value, err := fetch()
 			r.mu.Lock()
-			latest.value, latest.err = value, err
+			latest.value = value
+			latest.err = err
 			r.mu.Unlock()
 			close(latest.done)
 		}()

@@ -86,7 +86,8 @@ func (a *app) warnOfSiblings(ctx context.Context, names []string, previews []*op
 		metadata := windlass.Metadata(previews[i])
 		metadata.Plan = cmp.Or(metadata.Plan, &pb.Plan{})
 		metadata.Plan.Conditions = append(metadata.Plan.Conditions, warning)
-		if previews[i].Metadata, err = anypb.New(metadata); err != nil {
+		previews[i].Metadata, err = anypb.New(metadata)
+		if err != nil {
 			return err
 		}
 	}

@@ -76,8 +76,10 @@ func createToken(path string) error {
 		return err
 	}
 	_, err = fmt.Fprintln(draft, NewToken())
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
-		if err = os.Link(draft.Name(), path); errors.Is(err, fs.ErrExist) {
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err == nil {
+		err = os.Link(draft.Name(), path)
+		if errors.Is(err, fs.ErrExist) {
 			err = nil
 		}
 	}
@@ -107,7 +109,8 @@ func Announce(address netip.AddrPort, dir string) (withdraw func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), dirMode()); err != nil {
@@ -118,9 +121,13 @@ func Announce(address netip.AddrPort, dir string) (withdraw func(), err error) {
 		return nil, err
 	}
 	// A note that cannot be removed does no harm once it is unlocked.
-	withdraw = func() { _, _ = os.Remove(path), note.Close() }
+	withdraw = func() {
+		_ = os.Remove(path)
+		_ = note.Close()
+	}
 	_, err = note.WriteString(dir)
-	if err = errors.Join(err, syscall.Flock(int(note.Fd()), syscall.LOCK_EX)); err != nil {
+	err = errors.Join(err, syscall.Flock(int(note.Fd()), syscall.LOCK_EX))
+	if err != nil {
 		withdraw()
 		return nil, err
 	}

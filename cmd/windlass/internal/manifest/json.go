@@ -46,13 +46,16 @@ func eachJSONValue(text []byte, visit func(*yaml.Node)) error {
 		node := &yaml.Node{Kind: yaml.ScalarNode, Line: line}
 		switch token {
 		case json.Delim('{'):
-			node.Kind, open = yaml.MappingNode, append(open, node)
+			node.Kind = yaml.MappingNode
+			open = append(open, node)
 			continue
 		case json.Delim('['):
-			node.Kind, open = yaml.SequenceNode, append(open, node)
+			node.Kind = yaml.SequenceNode
+			open = append(open, node)
 			continue
 		case json.Delim('}'), json.Delim(']'):
-			node, open = open[len(open)-1], open[:len(open)-1]
+			node = open[len(open)-1]
+			open = open[:len(open)-1]
 		case nil:
 			node.Value = "null"
 		default:

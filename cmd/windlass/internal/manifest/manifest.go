@@ -77,7 +77,8 @@ func Load(paths []string, stdin io.Reader) ([]Document, error) {
 func findFiles(paths []string) (files []string, err error) {
 	seen := map[string]bool{}
 	add := func(path string) {
-		if path = filepath.Clean(path); !seen[path] {
+		path = filepath.Clean(path)
+		if !seen[path] {
 			seen[path] = true
 			files = append(files, path)
 		}

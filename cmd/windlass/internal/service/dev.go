@@ -68,7 +68,8 @@ func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "demo", Short: "Rotate a pool and replace a cluster under traffic, on the emulator", Args: cobra.NoArgs}
 	s := newSandbox(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		out, start := cmd.OutOrStdout(), time.Now()
+		out := cmd.OutOrStdout()
+		start := time.Now()
 		_, _ = fmt.Fprintln(out, "Creating two clusters on an emulated GKE, each alone behind a backend service under load.")
 		_, _ = fmt.Fprintln(out, "Blue also runs a DaemonSet, which serves a Gateway's NEG...")
 		s.tenants = demoTenants

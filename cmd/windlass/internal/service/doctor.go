@@ -42,7 +42,8 @@ func (o *doctorOptions) run(cmd *cobra.Command, projects []string) error {
 	if err := o.cloud.check(&o.Workers); err != nil {
 		return err
 	}
-	faults, subject := 0, ""
+	faults := 0
+	subject := ""
 	var writeErr error
 	err := doctor.Examine(cmd.Context(), o.Config, projects, func(finding doctor.Finding) {
 		if finding.Level == doctor.Fault {

@@ -63,7 +63,8 @@ func newSandbox(flags *pflag.FlagSet) *sandbox {
 // run sets the sandbox up, calls use, and takes it down again.
 func (s *sandbox) run(ctx context.Context, logTo io.Writer, use func(context.Context) error) (err error) {
 	r := &replica{auth: auth.None(), workers: s.waits, throwaway: true}
-	if r.logger, err = s.logs.logger(logTo); err != nil {
+	r.logger, err = s.logs.logger(logTo)
+	if err != nil {
 		return err
 	}
 	var public, cloud, setup net.Listener
@@ -71,12 +72,14 @@ func (s *sandbox) run(ctx context.Context, logTo io.Writer, use func(context.Con
 		listener      *net.Listener
 		flag, address string
 	}{{&public, "listen", s.address}, {&cloud, "emulator-listen", s.cloudAddress}, {&setup, "listen", freePort}} {
-		if *l.listener, err = listenOnLoopback(l.flag, l.address); err != nil {
+		*l.listener, err = listenOnLoopback(l.flag, l.address)
+		if err != nil {
 			return err
 		}
 		defer func() { _ = (*l.listener).Close() }() // closed already, unless the start failed
 	}
-	if r.dataDir, err = os.MkdirTemp("", "windlass-"); err != nil {
+	r.dataDir, err = os.MkdirTemp("", "windlass-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(r.dataDir)) }()
@@ -84,8 +87,10 @@ func (s *sandbox) run(ctx context.Context, logTo io.Writer, use func(context.Con
 	if err := os.Chmod(r.dataDir, 0o711); err != nil {
 		return err
 	}
-	r.listener, r.workers.CloudEndpoint = handover{public, setup}, urlOf(cloud)
-	s.cloud, s.cloudAddress = emulator.New(s.cloudOptions), cloud.Addr().String()
+	r.listener = handover{public, setup}
+	r.workers.CloudEndpoint = urlOf(cloud)
+	s.cloud = emulator.New(s.cloudOptions)
+	s.cloudAddress = cloud.Addr().String()
 
 	group, ctx := errgroup.WithContext(ctx)
 	ctx, stop := context.WithCancel(ctx)

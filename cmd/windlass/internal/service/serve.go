@@ -57,7 +57,8 @@ func serveCommand() *cobra.Command {
 
 // start finds every mistake in the flags, and a busy port, before anything slow begins.
 func (o *serveOptions) start(ctx context.Context, logTo io.Writer) (err error) {
-	if o.logger, err = o.logs.logger(logTo); err != nil {
+	o.logger, err = o.logs.logger(logTo)
+	if err != nil {
 		return err
 	}
 	address, err := resolveListen("listen", o.listen)
@@ -68,11 +69,13 @@ func (o *serveOptions) start(ctx context.Context, logTo io.Writer) (err error) {
 		return err
 	}
 	if o.dataDir == "" && (o.databaseURL == "" || o.auth == nil) {
-		if o.dataDir, err = datadir.Default(); err != nil {
+		o.dataDir, err = datadir.Default()
+		if err != nil {
 			return err
 		}
 	}
-	if o.listener, err = listen("listen", address); err != nil {
+	o.listener, err = listen("listen", address)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = o.listener.Close() }() // the server has closed it, unless it never started
@@ -149,7 +152,8 @@ func (o *serveOptions) useLocalToken() (withdraw func(), err error) {
 	}
 	o.auth = auth.Static(map[string]auth.Caller{token: {Name: "token:admin", Roles: map[string]auth.Role{auth.AllProjects: auth.Admin}}})
 	o.logger.Info("callers need the admin token", "file", datadir.TokenPath(o.dataDir))
-	if withdraw, err = datadir.Announce(addressOf(o.listener), o.dataDir); err != nil {
+	withdraw, err = datadir.Announce(addressOf(o.listener), o.dataDir)
+	if err != nil {
 		o.logger.Warn("clients on this machine will need --data-dir to find the token", "error", err)
 		withdraw = func() {}
 	}

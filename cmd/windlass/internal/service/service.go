@@ -77,7 +77,9 @@ func (r *replica) run(ctx context.Context) (err error) {
 func (r *replica) serve(ctx context.Context, database *store.Store) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	r.workers.Store, r.workers.Logger, r.workers.Registry = database, r.logger, registry
+	r.workers.Store = database
+	r.workers.Logger = r.logger
+	r.workers.Registry = registry
 	r.workers.Provider = &multicloud.Worker{}
 	loop, err := workers.New(ctx, r.workers)
 	if err != nil {

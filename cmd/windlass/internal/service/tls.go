@@ -23,7 +23,8 @@ func (o *serveOptions) loadTLS() error {
 		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	var mu sync.Mutex
-	current, loaded := &first, time.Now()
+	current := &first
+	loaded := time.Now()
 	o.tls = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
