@@ -35,7 +35,10 @@ func gpusIn(list corev1.ResourceList) int64 {
 }
 
 // NeedsGPUs reports whether a pod requests a GPU.
-func NeedsGPUs(pod *corev1.Pod) bool { return requests(pod).gpus > 0 }
+func NeedsGPUs(pod *corev1.Pod) bool {
+	needs := func(container corev1.Container) bool { return gpusIn(container.Resources.Requests) > 0 }
+	return slices.ContainsFunc(pod.Spec.Containers, needs) || slices.ContainsFunc(pod.Spec.InitContainers, needs)
+}
 
 // AwaitsGPUDriver reports whether a node has GPUs that it does not offer yet. A node is Ready minutes
 // before its driver is installed.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/windlass/windlass/record/reason"
@@ -22,9 +23,8 @@ type Budget struct {
 func indexBudgets(all []*policyv1.PodDisruptionBudget) Selectors[*Budget] {
 	var selections []Selection[*Budget]
 	for _, budget := range all {
-		// A null or invalid selector selects nothing, for the Eviction API too.
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err != nil || budget.Spec.Selector == nil {
+		selector := selectorOf(budget.Spec.Selector)
+		if selector == nil {
 			continue
 		}
 		selections = append(selections, Selection[*Budget]{
@@ -35,6 +35,22 @@ func indexBudgets(all []*policyv1.PodDisruptionBudget) Selectors[*Budget] {
 		})
 	}
 	return NewSelectors(selections)
+}
+
+// selectorOf returns nil for a null or invalid selector, which selects nothing, for the Eviction API too.
+func selectorOf(given *metav1.LabelSelector) labels.Selector {
+	if given == nil {
+		return nil
+	}
+	if len(given.MatchExpressions) == 0 {
+		// The API server has checked these labels, and doing so again in each pass is slow.
+		return labels.SelectorFromValidatedSet(given.MatchLabels)
+	}
+	selector, err := metav1.LabelSelectorAsSelector(given)
+	if err != nil {
+		return nil
+	}
+	return selector
 }
 
 // forbidsEviction reports whether a budget allows no eviction however many pods there are. The API

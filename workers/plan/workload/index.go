@@ -201,7 +201,11 @@ func (index *Index) PodsToMove(nodes []*corev1.Node, lastNodes bool) []*corev1.P
 func (index *Index) PodsOn(nodes []*corev1.Node, matches func(*corev1.Pod) bool) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, node := range nodes {
-		pods = append(pods, Filter(index.Movable[node.Name], matches)...)
+		for _, pod := range index.Movable[node.Name] {
+			if matches(pod) {
+				pods = append(pods, pod)
+			}
+		}
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
