@@ -342,6 +342,22 @@ func TestTheNameOfAReplacedClusterIsFreeOnceThatIsDeleted(t *testing.T) {
 	})
 }
 
+func TestAReleasedSuccessorDoesNotStopAnAdoptedClusterFromBeingMadeAgain(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		w.Await(w.Create(blue, webCluster))
+		w.Await(w.Do(blue, "replace", `{}`))
+		w.Await(w.Do(blue, "release", `{}`))
+		// It is this test that makes the second cluster.
+		w.Excuse("beside")
+		w.CallCloud(http.MethodPost, path.Dir(blue), `{"cluster": {"name": "blue", "initialNodeCount": 1}}`)
+		time.Sleep(3 * time.Second)
+		w.Await(w.Do(blue, "adopt", `{}`))
+		w.Await(w.Patch(blue, `{"deletionProtection": false}`))
+		injectJSON(w, `{"errors": [{"method": "CreateCluster", "count": 3, "status": 429}]}`)
+		w.Await(w.Do(blue, "replace", `{"keepName": true}`))
+	})
+}
+
 func TestOtherRequestsCrossASuccession(t *testing.T) {
 	crossings := map[string]func(w *sim.World, successor string){
 		"another spec": func(w *sim.World, successor string) {

@@ -21,6 +21,8 @@ type Query struct {
 
 	// believes says whether a list's word on the cluster will do. If it is nil, none will.
 	believes func(listed *containerpb.Cluster) bool
+	// isNew is set for a cluster that has yet to be made for the first time.
+	isNew bool
 	// contended is set if GKE has turned a call away, because of an operation that the record does not know.
 	contended bool
 	// second asks for the other GKE cluster of a replacement.
@@ -30,6 +32,7 @@ type Query struct {
 // QueryFor returns the query for a stored cluster.
 func QueryFor(stored *record.Cluster) Query {
 	query := Query{Name: stored.GKEName(), Expected: stored.Memory.CloudID != "" || stored.Memory.Sent != nil, believes: beliefOf(stored)}
+	query.isNew = !query.Expected && stored.Memory.Teardown == nil
 	query.add(stored.Memory.Progress)
 	for _, pool := range stored.Pools {
 		query.add(pool.Memory.Progress)

@@ -183,7 +183,7 @@ func (l *Listing) readOne(ctx context.Context, query Query) pass.Cloud {
 	if err == nil && l.operations.skipped && (query.contended || unexplained(reading)) {
 		err = l.project.search(ctx, &reading, query)
 	}
-	if err == nil && reading.Cluster == nil && !query.Expected {
+	if err == nil && reading.Cluster == nil && query.isNew {
 		reading.Namesake, err = l.project.namesake(ctx, query.Name)
 	}
 	if err != nil {
