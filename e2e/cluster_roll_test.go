@@ -59,3 +59,14 @@ func TestNodesAreNotRecreatedUnseenUnlessForced(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkloadsAreNotBlamedOnAnUpdateThatGKERefused(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		w.Await(w.Create(blue, webCluster))
+		w.Deploy(emulator.Workload{Cluster: blue, Name: "cart", Replicas: 3})
+		injectJSON(w, `{"errors": [{"method": "UpdateCluster", "count": 1, "status": 400, "message": "A policy forbids it."}]}`)
+		wantEnded(w, w.Patch(blue, intraNodeVisibility), codes.InvalidArgument, "A policy")
+		injectJSON(w, `{"neverReady": [{"workload": "cart", "running": true}]}`)
+		w.Await(w.Patch(blue, `{"spec": {"networkConfig": {"enableIntraNodeVisibility": false}}}`))
+	})
+}

@@ -115,7 +115,10 @@ type GKECluster struct {
 // Roll is the health that a cluster has to come back to, once GKE has recreated its nodes.
 type Roll struct {
 	Workloads map[string]Workload `json:"workloads,omitempty"`
-	// ShortSince is when they were first seen to be below that, after GKE had finished.
+	// Calling is the key of an update whose answer has yet to be looked at. Begun is set once GKE may have begun on one.
+	Calling string `json:"calling,omitempty"`
+	Begun   bool   `json:"begun,omitempty"`
+	// ShortSince is when the workloads were first seen to be short, after GKE had finished.
 	ShortSince time.Time `json:"shortSince,omitzero"`
 }
 

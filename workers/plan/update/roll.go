@@ -1,6 +1,7 @@
 package update
 
 import (
+	"slices"
 	"time"
 
 	"github.com/windlass/windlass/record"
@@ -36,7 +37,7 @@ func (u *Updates) noteWhatRuns() pass.Outcome {
 	if u.Forced() || known && nodes == 0 && !spec.IsAutopilot(u.Observed) {
 		return pass.Done
 	}
-	if u.Memory.Roll == nil {
+	if u.Memory.Roll == nil || !u.Memory.Roll.Begun {
 		u.Memory.Roll = &record.Roll{}
 	}
 	health, ok := u.traffic.Health(u.Subject)
@@ -48,14 +49,28 @@ func (u *Updates) noteWhatRuns() pass.Outcome {
 	return pass.Done
 }
 
+// recordRollCall notes whether the last update may have begun a roll. Only a plain refusal says that it has not.
+func (u *Updates) recordRollCall() {
+	roll := u.Memory.Roll
+	if roll == nil || roll.Calling == "" {
+		return
+	}
+	refused := slices.ContainsFunc(u.Results, func(result pass.Result) bool {
+		return result.Step.Resource == u.Name && result.Step.Key == roll.Calling && result.Err != nil && result.Err.Kind != pass.Unavailable
+	})
+	roll.Begun = roll.Begun || !refused
+	roll.Calling = ""
+}
+
 // verifyRoll waits until what ran before GKE recreated the nodes is healthy again.
 func (u *Updates) verifyRoll() pass.Outcome {
 	roll := u.Memory.Roll
-	if roll == nil {
+	if roll == nil || !roll.Begun {
+		u.Memory.Roll = nil
 		return pass.Done
 	}
-	if u.ClusterCalling() {
-		return u.KeepOpen()
+	if outcome := u.AwaitOperations(""); outcome != pass.Done {
+		return outcome
 	}
 	outcome := u.traffic.AwaitRecovery(u.Subject, roll.Workloads, &roll.ShortSince, traffic.DefaultHealthTimeout)
 	if outcome == pass.Done {

@@ -68,6 +68,7 @@ func (u *Updates) Make(work []spec.Difference) pass.Outcome {
 // sendUpdate takes the first call that can be made. One that is refused, or waits for the window, does
 // not hold up those after it.
 func (u *Updates) sendUpdate(work []spec.Difference) pass.Outcome {
+	u.recordRollCall()
 	want := u.Resource.GetSpec()
 	updates := spec.ClusterCalls(u.GKEName(), want, u.Observed, work)
 	if len(updates) == 0 {
@@ -85,10 +86,14 @@ func (u *Updates) sendUpdate(work []spec.Difference) pass.Outcome {
 			continue
 		}
 		call := u.Call("", update.Key, reason.Update, "updating "+words.List(update.Paths), update.Request)
-		if call != nil {
-			u.Memory.Baseline = u.RecordUpdate(call, u.Memory.Baseline, want, update.Paths)
-			break
+		if call == nil {
+			continue
 		}
+		u.Memory.Baseline = u.RecordUpdate(call, u.Memory.Baseline, want, update.Paths)
+		if update.Disruption == spec.RecreatesNodes && u.Memory.Roll != nil {
+			u.Memory.Roll.Calling = update.Key
+		}
+		break
 	}
 	return u.NotDone()
 }
