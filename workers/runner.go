@@ -146,6 +146,7 @@ func (r *runner) work() rest {
 
 func (r *runner) recoverFrom(err error) rest {
 	r.stored = nil
+	r.overtaken = 0
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		r.results = nil
@@ -153,7 +154,7 @@ func (r *runner) recoverFrom(err error) rest {
 	case errors.Is(err, store.ErrStale), errors.Is(err, store.ErrClaimTaken):
 		r.claims.Forget(everything)
 		// A write does not cut this short, or a stream of them would keep the runner reading the cloud.
-		sleep(r.ctx, min(r.backOff(shortestGap), time.Second))
+		sleep(r.ctx, min(r.backOff(shortestGap), longestGathering))
 		return rest{}
 	case r.ctx.Err() != nil || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrUnavailable):
 		// A commit that went unanswered may yet arrive, and only a new epoch keeps it out.
