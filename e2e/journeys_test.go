@@ -10,7 +10,6 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -71,10 +70,7 @@ var journeys = []journey{
 		name: "fresh nodes", clusters: []string{blue}, body: webCluster,
 		travel: func(w *sim.World) {
 			old := gkePools(w, blue)[0]
-			// A repeat takes the place of a rotation that a fault has blocked.
-			for outcome(w, insist(w, "POST", blueWeb+":rotate", `{}`)).GetError().GetCode() == int32(codes.Aborted) {
-				w.Note("the rotation was superseded")
-			}
+			reach(w, insist(w, "POST", blueWeb+":rotate", `{}`))
 			if slices.Contains(gkePools(w, blue), old) {
 				w.T.Errorf("%s is still there", old)
 			}

@@ -1,13 +1,16 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
+	pb "github.com/windlass/windlass/api/windlass/v1"
 	"github.com/windlass/windlass/e2e/sim"
 )
 
@@ -69,5 +72,70 @@ func TestARollbackCallsOffBothRotations(t *testing.T) {
 		}
 		r.restored(3)
 		r.WantNoWrites()
+	})
+}
+
+func TestARotationAskedForAgainInAReplacementGetsNodesNewerThanTheSuccessors(t *testing.T) {
+	balanced(t, func(w *sim.World) {
+		servingWith(w, nil, blue)
+		w.Do(blue, "replace", `{}`)
+		first := w.Do(blueWeb, "rotate", "")
+		successor := untilPhase(w, blue, pb.Replacement_SOAKING).GetGkeCluster()
+		older := gkePools(w, successor)
+		w.Await(w.Do(blueWeb, "rotate", ""), first)
+		if now := gkePools(w, successor); len(now) != 1 || slices.Contains(older, now[0]) {
+			w.T.Errorf("the pools were %v, and are %v", older, now)
+		}
+	})
+}
+
+func TestAClustersRotationFailsWithAnyOfItsPools(t *testing.T) {
+	simulate(t, func(w *sim.World) {
+		serving(w, blue)
+		w.Await(w.Create(blue+"/nodePools/api", `{"nodeCount": 2}`))
+		injectJSON(w, `{"errors": [{"method": "CreateNodePool", "count": 1, "status": 400, "message": "A policy forbids it."}]}`)
+		wantEnded(w, w.Do(blue, "rotate", ""), codes.InvalidArgument, "pool api: ")
+		w.Until("the other pool to finish", func() bool { return !w.Cluster(blue).GetReconciling() })
+	})
+}
+
+func TestEachOfTwoRotationsHasAnApprovalOfItsOwn(t *testing.T) {
+	inProduction(t, func(h *hookWorld) {
+		h.Deploy(sim.Web(blue))
+		first := h.Do(blueWeb, "rotate", "")
+		gate := awaitGate(h.World, blueWeb, "START")
+		// Asking again does not change what there is to approve.
+		h.Do(blueWeb, "rotate", "")
+		h.approve("bob", blueWeb, gate, codes.OK)
+		h.Phase(blueWeb, pb.Rotation_DRAINING)
+		second, err := h.API.Rotate(h.as("carol"), &pb.RotateRequest{Name: blueWeb})
+		if err != nil {
+			h.T.Fatal(err)
+		}
+		h.Await(first)
+		gate = h.awaitAnotherPlan(blueWeb, gate)
+		h.approve("carol", blueWeb, gate, codes.PermissionDenied)
+		h.approve("bob", blueWeb, gate, codes.OK)
+		h.Await(second)
+	})
+}
+
+func TestASecondRotationIgnoresTheWindowOnlyIfThatIsAskedOfIt(t *testing.T) {
+	withPool(t, threeNodes, func(r *rotationWorld) {
+		r.run(sim.Web(blue))
+		now := time.Now().UTC()
+		r.Await(r.Patch(blue, fmt.Sprintf(`{"spec": {"maintenancePolicy": {"window": {"maintenanceExclusions": {"sale": {"startTime": %q, "endTime": %q}}}}}}`,
+			now.Format(time.RFC3339), now.Add(48*time.Hour).Format(time.RFC3339))))
+		const urgent = `{"ignoreWindow": true}`
+		r.Do(blueWeb, "rotate", urgent)
+		r.afterEvictions(1)
+		r.Do(blueWeb, "rotate", "")
+		r.Await(r.Do(blueWeb, "rotate", urgent))
+
+		first := r.Do(blueWeb, "rotate", urgent)
+		r.Phase(blueWeb, pb.Rotation_DRAINING)
+		r.Do(blueWeb, "rotate", "")
+		r.Await(first)
+		r.Condition(blueWeb, "MAINTENANCE_WINDOW")
 	})
 }

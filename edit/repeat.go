@@ -58,7 +58,8 @@ func samePool(cluster *record.Cluster, before, after *record.Pool) bool {
 	rest := *after
 	rest.Resource = before.Resource
 	rest.Changed = before.Changed
-	keepLiveConsents(&rest.Requests.Controls, asked.Controls, finished)
+	// A consent from before a second rotation was asked for ends with the first.
+	keepLiveConsents(&rest.Requests.Controls, asked.Controls, max(finished, asked.RotateAgain-1))
 	keepLive(&rest.Requests.Label, asked.Label, finished)
 	keepLive(&rest.Requests.WithCluster, asked.WithCluster, cluster.Memory.Finished)
 	return sameButForStamps(before.Resource, after.Resource) && reflect.DeepEqual(&rest, before)
@@ -76,16 +77,19 @@ func underWay(changed, finished int64, conditions []*pb.Condition) bool {
 func (d *draft) askToRotate(pool *record.Pool) {
 	requests := &pool.Requests
 	last := requests.LastRotate()
-	rotating := requests.Rollback < last && underWay(last, pool.Memory.Finished, pool.Resource.GetStatus().GetConditions())
-	nodesMade := slices.ContainsFunc(pool.Memory.Members, func(m *record.Member) bool { return m.Born >= last })
 	switch {
-	case !rotating:
+	case last <= max(pool.Memory.Finished, requests.Rollback):
 		requests.Rotate = d.After.Generation
 		requests.RotateAgain = 0
 		requests.Force = 0
-	case nodesMade:
+	case hasNodesFor(last, pool) || hasNodesFor(last, record.PoolIn(d.before.SecondView(), pool.Resource.GetName())):
 		requests.RotateAgain = d.After.Generation
 	}
+}
+
+// hasNodesFor reports whether a pool, which may be nil, has a GKE pool that was made after a request.
+func hasNodesFor(request int64, pool *record.Pool) bool {
+	return pool != nil && slices.ContainsFunc(pool.Memory.Members, func(m *record.Member) bool { return m.Born >= request })
 }
 
 // rollingBack reports whether a pool's last rollback is still to be made or under way, with no new work to undo.

@@ -70,6 +70,9 @@ func Attribute(author string, before *Cluster, result WriteResult) {
 			asked := old.Requests.Asked
 			pool.Requests.Asked = asked.Renewed(after.Generation, author, failed || asked.Generation > old.Memory.Finished)
 			poolChanged = true
+		} else if old.Requests.RotateAgain != pool.Requests.RotateAgain {
+			// The rotation under way keeps its approvals, and the next gets an author.
+			pool.Requests.Asked.Authors = old.Requests.Asked.Renewed(after.Generation, author, true).Authors
 		}
 	}
 	failed := before.Resource.GetStatus().GetState() == pb.State_FAILED
@@ -92,6 +95,7 @@ func (r ClusterRequests) work() ClusterRequests {
 func (r PoolRequests) work() PoolRequests {
 	r.Controls = r.Controls.work()
 	r.Asked = Asked{}
+	r.RotateAgain = 0
 	r.WithCluster = 0
 	r.DeclaredWithCluster = 0
 	return r

@@ -154,6 +154,12 @@ func (p *Pass) AbortOnCluster(through int64, message string, verbs ...string) {
 	p.Out.Outcomes = append(p.Out.Outcomes, record.Abort(p.Cluster.Resource.GetName(), through, message, verbs...))
 }
 
+// FailOnCluster ends the cluster's operations that have one of the verbs with the subject's error.
+func (s *Subject) FailOnCluster(prefix string, verbs ...string) {
+	failure := &statuspb.Status{Code: s.failure.GetCode(), Message: prefix + s.failure.GetMessage()}
+	s.Out.Outcomes = append(s.Out.Outcomes, record.Outcome{Target: s.Cluster.Resource.GetName(), Through: s.Cluster.Changed, Verbs: verbs, Error: failure})
+}
+
 // Forget has the store drop the subject's record.
 func (s *Subject) Forget(noun string) Outcome {
 	s.Out.Gone = append(s.Out.Gone, s.Name)

@@ -22,6 +22,7 @@ func (p *Pool) rotateAgain() pass.Outcome {
 	}
 	if p.Pending(again - 1) {
 		p.Memory.Finished = again - 1
+		p.Requests.Asked = record.Asked{Generation: max(again, p.Requests.Asked.Generation), Authors: p.Requests.Asked.Authors}
 		p.Out.Outcomes = append(p.Out.Outcomes, record.Outcome{Target: p.Name, Through: again - 1})
 	}
 	allFinished := again - 1

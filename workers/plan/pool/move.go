@@ -201,7 +201,7 @@ func (p *Pool) rollBack(through int64, why string) pass.Outcome {
 	p.Abort(through, "rolled back: "+why)
 	forCluster := "pool " + p.ID() + " was rolled back: " + why
 	if p.Pending(p.Requests.LastRotate()) {
-		p.AbortOnCluster(p.Requests.LastRotate(), forCluster, "rotate")
+		p.AbortOnCluster(p.Cluster.Changed, forCluster, "rotate")
 	}
 	if p.Pending(p.Requests.DeclaredWithCluster) {
 		p.AbortOnCluster(p.Requests.DeclaredWithCluster, forCluster, "update")

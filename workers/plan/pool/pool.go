@@ -43,6 +43,10 @@ func (p *Pool) Plan() {
 		p.outcome = p.rotateAgain()
 	}
 	p.Account(p.outcome)
+	if p.HasFailed() && p.Pending(p.Requests.LastRotate()) && p.Pending(p.Requests.WithCluster) {
+		// A request to rotate ends with its failure, and no later pass would know of that.
+		p.FailOnCluster("pool "+p.ID()+": ", "rotate")
+	}
 	p.endLabelling()
 }
 
