@@ -20,13 +20,16 @@ func (d *draft) joined() int64 {
 	}
 	before := d.before
 	after := d.After
-	if before == nil || after == nil || after == before || len(after.Pools) != len(before.Pools) || !sameCluster(before, after) {
+	if before == nil || after == nil || after == before || len(after.Pools) != len(before.Pools) {
 		return 0
 	}
 	for i, pool := range after.Pools {
 		if pool != before.Pools[i] && !samePool(before, before.Pools[i], pool) {
 			return 0
 		}
+	}
+	if !sameCluster(before, after) {
+		return 0
 	}
 	if pool := record.PoolIn(before, d.target); pool != nil {
 		return pool.Changed
@@ -46,7 +49,7 @@ func sameCluster(before, after *record.Cluster) bool {
 	rest.Pools = before.Pools
 	keepLive(&rest.Requests.Rollback, before.Requests.Rollback, finished)
 	keepLiveConsents(&rest.Requests.Controls, before.Requests.Controls, finished)
-	return sameButForStamps(before.Resource, after.Resource) && reflect.DeepEqual(&rest, before)
+	return reflect.DeepEqual(&rest, before) && sameButForStamps(before.Resource, after.Resource)
 }
 
 func samePool(cluster *record.Cluster, before, after *record.Pool) bool {
@@ -62,7 +65,7 @@ func samePool(cluster *record.Cluster, before, after *record.Pool) bool {
 	keepLiveConsents(&rest.Requests.Controls, asked.Controls, max(finished, asked.RotateAgain-1))
 	keepLive(&rest.Requests.Label, asked.Label, finished)
 	keepLive(&rest.Requests.WithCluster, asked.WithCluster, cluster.Memory.Finished)
-	return sameButForStamps(before.Resource, after.Resource) && reflect.DeepEqual(&rest, before)
+	return reflect.DeepEqual(&rest, before) && sameButForStamps(before.Resource, after.Resource)
 }
 
 // underWay leaves out work that is blocked or has failed, since asking for that again retries it at once.

@@ -128,6 +128,8 @@ func compare(prefix string, before, after protoreflect.Message, created bool) []
 		value := after.Get(field)
 		path := prefix + field.JSONName()
 		switch {
+		case r.below && field.Cardinality() != protoreflect.Repeated && old.Message().Interface() == value.Message().Interface():
+			// A write shares what it leaves alone.
 		case r.below && field.Cardinality() != protoreflect.Repeated:
 			found = append(found, compare(path+".", old.Message(), value.Message(), created)...)
 		case before.Has(field) == after.Has(field) && old.Equal(value):
