@@ -40,8 +40,22 @@ function summarise(cluster, pools) {
 
 /** @typedef {ReturnType<typeof summarise>} Row */
 
+/** A large fleet arrives in pages, and each would otherwise summarise all those before it again. @type {WeakMap<Cluster, Row>} */
+const knownRows = new WeakMap();
+/** @type {NodePool[]} */
+const noPools = [];
+
+/** @param {Cluster} cluster @param {NodePool[]} pools */
+function rowOf(cluster, pools) {
+  const known = knownRows.get(cluster);
+  if (known?.pools === pools) return known;
+  const row = summarise(cluster, pools);
+  knownRows.set(cluster, row);
+  return row;
+}
+
 const rowsOf = derived((/** @type {Cluster[]} */ clusters, /** @type {typeof inventory.pools} */ pools) =>
-  clusters.map((cluster) => summarise(cluster, pools?.get(cluster.name ?? "") ?? [])).sort((a, b) => a.rank - b.rank));
+  clusters.map((cluster) => rowOf(cluster, pools?.get(cluster.name ?? "") ?? noPools)).sort((a, b) => a.rank - b.rank));
 
 /** @type {{key: string, title: string, tone?: string, has: (row: Row) => unknown}[]} */
 const groups = [
